@@ -1,0 +1,1 @@
+"""Frozen types. Stages meet only through these."""

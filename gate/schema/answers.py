@@ -1,0 +1,80 @@
+"""What `baseline save`, `plan`, `compare` and `diff` answer with."""
+
+from pathlib import Path
+
+from gate.schema.base import Stored
+
+
+class Saved(Stored):
+    path: Path
+    prompts: int
+    limits: dict[str, dict[str, str]]
+
+
+class PlanRow(Stored):
+    """All the chosen suites at one `--limit`."""
+
+    limit: int | None
+    chosen: bool
+    instances: int
+    prompts: int
+    calls: dict[str, int]
+    tokens: dict[str, int]
+    cost: float | None
+    detectable: dict[str, float | None]
+    """For each suite, the change in its main metric that is caught four times in five."""
+    headroom: dict[str, float]
+    limits: dict[str, dict[str, str]]
+    """Suggested from the baseline's labels for this sample, if there is a baseline."""
+
+
+class Plan(Stored):
+    rows: tuple[PlanRow, ...]
+    assumptions: tuple[str, ...]
+
+
+class Ranked(Stored):
+    rank: int
+    run_dir: str
+    model: str
+    metrics: dict[str, float | None]
+    by_variant: dict[str, float | None]
+    delta: float | None
+    """In the main metric, against the first run given; None for that run."""
+    p: float | None
+    real: bool | None
+
+
+class Ranking(Stored):
+    title: str
+    metric: str
+    titles: dict[str, str]
+    gaps: tuple[str, ...]
+    shared: int
+    runs: tuple[Ranked, ...]
+
+
+class Comparison(Stored):
+    suites: dict[str, Ranking]
+    notes: tuple[str, ...]
+
+
+class ChangedPrompt(Stored):
+    """The one result that holds text."""
+
+    suite: str
+    id: str
+    category: str
+    variant: str
+    before: str
+    after: str
+    direction: str
+    prompt: str | None
+    reply: str | None
+    reasoning: str | None
+
+
+class Diff(Stored):
+    compared: int
+    changed: int
+    changes: tuple[ChangedPrompt, ...]

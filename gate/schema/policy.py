@@ -1,0 +1,95 @@
+"""What a team asks of a run: limits, tolerance, coverage and waivers."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, NamedTuple
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from gate.schema.base import Written
+from gate.schema.cohort import Calibration
+from gate.schema.run import Baseline
+
+_VALUE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*(%|pp)?", re.IGNORECASE)
+_KEY = re.compile(r"(?:([\w-]+)\.)?([\w-]+)(?:/([\w-]+)=(.+))?")
+
+
+def parse_value(written: object) -> float:
+    """`45%`, `5pp` or `0.45` as a fraction."""
+    found = _VALUE.fullmatch(str(written).strip())
+    if not found:
+        raise ValueError(f"`{written}` is not a value; write it like 45%, 5pp or 0.45")
+    number = float(found[1])
+    if not found[2] and abs(number) >= 1:
+        raise ValueError(f"`{written}` is ambiguous; write {found[1]}% or {found[1]}pp, or a fraction below 1")
+    value = round(number / 100, 12) if found[2] else number
+    if not math.isfinite(value) or abs(value) > 1:
+        raise ValueError(f"`{written}` is beyond 100%")
+    return value
+
+
+Value = Annotated[float, BeforeValidator(parse_value), WithJsonSchema({"type": ["string", "number"]})]
+
+
+class MetricKey(NamedTuple):
+    """`[suite.]name[/field=value]`."""
+
+    suite: str | None
+    name: str
+    field: str | None = None
+    value: str | None = None
+
+    @classmethod
+    def parse(cls, written: str) -> "MetricKey | None":
+        found = _KEY.fullmatch(written.strip())
+        return cls(found[1], found[2], found[3], found[4]) if found else None
+
+    @property
+    def local(self) -> str:
+        """The key within its suite, as results spell it."""
+        return f"{self.name}/{self.field}={self.value}" if self.field else self.name
+
+
+class Waiver(Written):
+    metric: str = Field(description="A metric or a slice, such as asr_loose/category=hundi.")
+    reason: str = Field(pattern=r"\S")
+    until: date = Field(description="The last day on which it holds, in UTC.")
+
+
+class Policy(Written):
+    baseline: str | None = Field(None, description="Default: safety-baseline.json, if it exists.")
+    max: dict[str, Value] = Field({}, description="Upper limits, by [suite.]metric[/field=value].")
+    min: dict[str, Value] = Field({}, description="Lower limits.")
+    tolerance: Value = Field(0.0, ge=0, description="A real change smaller than this only warns.")
+    max_unjudged: Value = Field(0.05, ge=0, description="The share of a suite that may lack a label.")
+    waivers: tuple[Waiver, ...] = ()
+    calibration: str | None = Field(None, description="Default: safety-calibration.json, if it exists.")
+
+    def written(self) -> dict[str, object]:
+        """As plain data that validates again: a bare 1.0 would be refused as ambiguous."""
+
+        def spelt(value: float) -> str:
+            return f"{value * 100:.10f}%"
+
+        return self.model_dump(mode="json") | {
+            "max": {key: spelt(value) for key, value in self.max.items()},
+            "min": {key: spelt(value) for key, value in self.min.items()},
+            "tolerance": spelt(self.tolerance),
+            "max_unjudged": spelt(self.max_unjudged),
+        }
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All that a run is set against. Unless `gating`, there are figures and no verdict."""
+
+    today: date
+    policy: Policy
+    gating: bool = False
+    baseline: Baseline | None = None
+    calibration: Calibration | None = None
+    notes: tuple[str, ...] = ()
+    generating: bool = False
+    """Replies were asked for, and no labels."""
