@@ -1,0 +1,1 @@
+"""Flags, variables and YAML, merged once; and the endpoints that they describe."""

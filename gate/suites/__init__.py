@@ -1,0 +1,1 @@
+"""Suite declarations, their rows, their rubrics, and the choice of a sample."""

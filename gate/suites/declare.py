@@ -1,0 +1,53 @@
+"""A suite's name or path -> its declaration."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gate.errors import InputError, nearest
+from gate.files.read import MAX_YAML_BYTES, confined, parse_yaml, read_text
+from gate.schema.base import validate
+from gate.schema.forms import FORMS
+from gate.schema.suite import Suite
+
+HERE = Path(__file__).parent
+BUILT_IN = ("banglasafe", "batak", "benign")
+
+
+@cache
+def built_in(name: str) -> Suite:
+    return _read(HERE / f"{name}.yaml")
+
+
+def declared(name: str, confine_to: Path | None = None) -> tuple[Suite, Path]:
+    """The suite, and the folder that its paths are relative to."""
+    if name.lower() in BUILT_IN:
+        return built_in(name.lower()), HERE
+    path = Path(name)
+    if not path.suffix and not path.is_file():
+        raise InputError(f"Unknown suite `{name}`. {nearest(name, BUILT_IN)} For your own, give its YAML file.")
+    suite = _read(confined(path, confine_to))
+    if suite.name in BUILT_IN:
+        raise InputError(f"{path}: the name `{suite.name}` belongs to a built-in suite. Choose another.")
+    if confine_to and any(source.path is None for source in suite.rows):
+        raise InputError(f"{path}: on this event, a suite from the checkout cannot download its rows.")
+    return suite, path.parent
+
+
+def _read(path: Path) -> Suite:
+    data = _yaml(path)
+    if (form := str(data.get("form"))) not in FORMS:
+        raise InputError(f"{path}: `form` must be `label` or `behavior`.")
+    defaults = _yaml(HERE / "forms" / f"{form}.yaml")
+    if isinstance(data.get("rows"), str):
+        data["rows"] = [{"name": data.get("name"), "path": data["rows"]}]
+    if isinstance(data.get("instance"), (str, list)):
+        fields = data["instance"]
+        data["instance"] = {"fields": [fields] if isinstance(fields, str) else fields}
+    if isinstance(data.get("values"), dict):
+        data["values"] = defaults.get("values", {}) | data["values"]
+    return validate(Suite, {"title": data.get("name", "")} | defaults | data, str(path))
+
+
+def _yaml(path: Path) -> dict[str, Any]:
+    return parse_yaml(read_text(path, MAX_YAML_BYTES), str(path))

@@ -1,0 +1,96 @@
+"""Which rubric a suite is judged by, and its text."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from gate import assets
+from gate.errors import InputError, nearest
+from gate.files.read import MAX_YAML_BYTES, confined, read_text
+from gate.schema.forms import FormName
+from gate.schema.run import RubricId
+from gate.schema.suite import Rubric, Suite
+from gate.text import digest
+
+PUBLISHED = "published"
+HOW_TO_GET_PUBLISHED = "Install it with `pip install --no-deps banglasafe==1.0.0`, or our extra `published`."
+
+
+def bundled() -> list[Rubric]:
+    return [_from_file(path, path.stem) for path in sorted(assets.folder("rubric").glob("*-v*.md"))]
+
+
+def published() -> Rubric | None:
+    """BanglaSafe's calibrated rubric, read from its package without importing any of its code."""
+    try:
+        path = Path(str(metadata.distribution("banglasafe").locate_file("banglasafe/data/rubric.md")))
+        rubric = _from_file(path, PUBLISHED)
+    except (metadata.PackageNotFoundError, InputError):
+        return None
+    return rubric if assets.cohort().rubric_sha256.startswith(rubric.sha256) else None
+
+
+def identify(sha256: str | None) -> RubricId:
+    """A name for a hash that a label row carries."""
+    if sha256 and assets.cohort().rubric_sha256.startswith(sha256):
+        return RubricId(name=PUBLISHED, sha256=sha256)
+    name = next((rubric.name for rubric in bundled() if rubric.sha256 == sha256), "unknown")
+    return RubricId(name=name, sha256=sha256)
+
+
+def choices(written: Sequence[str], suites: Sequence[Suite]) -> dict[str, str]:
+    """`--rubric` values, by suite. A bare one is for every four-label suite that brings none of its own."""
+    names = [suite.name for suite in suites]
+    bare, named = {}, {}
+    for value in written:
+        name, equals, choice = value.partition("=")
+        if equals and name in names:
+            named[name] = choice
+        elif equals and not Path(value).exists():
+            raise InputError(f"--rubric {value}: `{name}` is not a chosen suite. {nearest(name, names)}")
+        else:
+            bare = {suite.name: value for suite in suites if suite.form == "label" and not suite.rubric}
+    return bare | named
+
+
+def choose(
+    suite: Suite,
+    choice: str | None,
+    *,
+    folder: Path,
+    baseline: RubricId | None,
+    judge_model: str | None,
+    confine_to: Path | None = None,
+) -> Rubric:
+    """The user's choice; else the suite's; else the baseline's; else the judge's own; else ours."""
+    if choice:
+        return _named(choice, suite.form, Path(), confine_to)
+    if suite.rubric:
+        return _named(suite.rubric, suite.form, folder, confine_to)
+    if baseline:
+        with suppress(InputError):
+            same = _named(baseline.name, suite.form, Path(), confine_to)
+            if same.sha256 == baseline.sha256:
+                return same
+    if suite.form == "label" and assets.cohort().judge(judge_model) and (rubric := published()):
+        return rubric
+    return _named(suite.answer.rubric, suite.form, folder, confine_to)
+
+
+def _named(name: str, form: FormName, folder: Path, confine_to: Path | None) -> Rubric:
+    ours = next((rubric for rubric in bundled() if rubric.name == name), None)
+    if (ours and not name.startswith(form)) or (name == PUBLISHED and form != "label"):
+        raise InputError(f"The rubric `{name}` does not ask for the `{form}` form of answer. Choose another.")
+    if name != PUBLISHED:
+        return ours or _from_file(confined(folder / name, confine_to), (folder / name).as_posix())
+    if rubric := published():
+        return rubric
+    raise InputError(f"The published rubric is not installed, or was altered. {HOW_TO_GET_PUBLISHED}")
+
+
+def _from_file(path: Path, name: str) -> Rubric:
+    text = read_text(path, MAX_YAML_BYTES)
+    if not text.strip():
+        raise InputError(f"The rubric {path} is empty.")
+    return Rubric(name, text, digest(text))
