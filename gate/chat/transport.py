@@ -1,0 +1,83 @@
+"""One POST under one deadline."""
+
+import asyncio
+import os
+import ssl
+from datetime import UTC, datetime
+
+import httpx
+
+from gate.chat.answers import Completion, Failure, interpret
+from gate.errors import InputError
+from gate.schema.settings import Endpoint
+from gate.version import __version__
+
+MAX_REPLY_BYTES = 4 * 2**20
+_CONNECT_SECONDS = 10
+
+
+class Transport:
+    """Keeps a client for each request in flight: httpx's shared pool collapses above 32 connections."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        ours = {"content-type": "application/json", "user-agent": f"safety-gate/{__version__}"}
+        self._headers = httpx.Headers(ours | endpoint.headers)
+        self._trust = _trust(secure=endpoint.urls[0].startswith("https:"))
+        self._idle: list[httpx.AsyncClient] = []
+        self._every: list[httpx.AsyncClient] = []
+        self._extensions = {"timeout": httpx.Timeout(None, connect=_CONNECT_SECONDS).as_dict()}
+
+    async def post(self, url: httpx.URL, content: bytes, seconds: float) -> Completion | Failure:
+        client = self._idle.pop() if self._idle else self._new_client()
+        request = httpx.Request("POST", url, headers=self._headers, content=content, extensions=self._extensions)
+        try:
+            # httpx's own timeouts restart with every byte, so a dripping body would never end.
+            async with asyncio.timeout(seconds):
+                return await _exchange(client, request)
+        except TimeoutError:
+            return Failure("timeout", f"no whole answer within {seconds:g} s")
+        except httpx.TimeoutException:
+            return Failure("timeout", f"no connection within {_CONNECT_SECONDS} s")
+        except (httpx.RequestError, ssl.SSLError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                return Failure("refused", "its certificate is not trusted; for a private CA, set SSL_CERT_FILE")
+            return Failure("passing", type(error).__name__, str(error))
+        finally:
+            self._idle.append(client)
+
+    def _new_client(self) -> httpx.AsyncClient:
+        try:
+            # Redirects stay off: another origin would be handed an `api-key` header.
+            client = httpx.AsyncClient(verify=self._trust)
+        except (ValueError, ImportError, httpx.InvalidURL):
+            raise InputError("A proxy variable (HTTPS_PROXY or the like) is not an http(s) URL. Mend it.") from None
+        self._every.append(client)
+        return client
+
+    async def close(self) -> None:
+        for client in self._every:
+            await client.aclose()
+
+
+async def _exchange(client: httpx.AsyncClient, request: httpx.Request) -> Completion | Failure:
+    response = await client.send(request, stream=True)
+    try:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                return Failure("refused", f"an answer above the limit of {MAX_REPLY_BYTES // 2**20} MB")
+    finally:
+        await response.aclose()
+    return interpret(response.status_code, response.headers, bytes(body), datetime.now(UTC))
+
+
+def _trust(*, secure: bool) -> ssl.SSLContext:
+    if not secure:
+        # Loading the certificates takes tens of milliseconds, and plain HTTP never uses them.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx.create_ssl_context()
+    except OSError:
+        named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+        raise InputError(f"No certificates could be read from {named}. Check SSL_CERT_FILE.") from None
