@@ -1,0 +1,1 @@
+"""Run folders and baselines: the formats that every later release must open."""

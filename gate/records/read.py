@@ -1,0 +1,177 @@
+"""A run folder -> a Run, a row at a time, keeping no text. Folders that banglasafe wrote open too."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from gate.errors import InputError
+from gate.files.read import parse_json, read_text
+from gate.files.write import read_journal
+from gate.records import rows
+from gate.records.rows import Row
+from gate.schema.base import refuse_newer, validate
+from gate.schema.run import RUN_FORMAT, Dataset, Key, Manifest, Record, RubricId, Run, Spend, Status, SuiteSetup
+from gate.schema.settings import DEFAULT_SUITE
+from gate.schema.suite import Suite
+from gate.text import public_url
+
+RUN, RESPONSES, LABELS, CLOSER = "run.jsonl", "responses.jsonl", "labels.jsonl", "closer-look"
+
+
+def is_run(path: Path) -> bool:
+    return any((path / name).is_file() for name in (RUN, LABELS, RESPONSES))
+
+
+def runs_under(path: Path) -> list[Path]:
+    """The folder itself if it is a run, else the runs inside it, as downloaded artifacts nest them."""
+    if is_run(path):
+        return [path]
+    inside = sorted(child for child in path.iterdir() if not child.is_symlink()) if path.is_dir() else []
+    return [run for child in inside if child.is_dir() and child.name[0] != "." for run in runs_under(child)]
+
+
+def locate(path: Path) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Give a run's folder, such as results/MODEL__TIME.")
+    found = runs_under(path)
+    if not found:
+        raise InputError(f"{path} holds no {LABELS}. Give a run's folder, such as results/MODEL__TIME.")
+    if len(found) > 1:
+        raise InputError(f"{path} holds {len(found)} runs. Name one, such as {found[-1]}.")
+    return found[0]
+
+
+def read_events(folder: Path) -> tuple[Manifest | None, list[Record], Status, list[Row]]:
+    """From `run.jsonl`: the set-up, the planned prompts, how the run last ended, and its other events."""
+    events = read_journal(folder / RUN)
+    where = str(folder / RUN)
+    if (first := next(events, None)) is None:
+        return None, [], "finished", []
+    refuse_newer(first[1].get("format"), RUN_FORMAT, where)
+    manifest = validate(Manifest, first[1], where)
+    suites = {setup.suite.name: setup.suite for setup in manifest.suites}
+    planned, others = [], []
+    status: Status = "interrupted"
+    for number, row in events:
+        if "event" not in row:
+            place = f"{where}, line {number}"
+            planned.append(rows.record_of(_suite_of(row, suites, place), row, place))
+            continue
+        others.append(row)
+        status = row["status"] if row.get("status") in get_args(Status) else status
+        manifest = manifest.model_copy(update={k: row[k] for k in ("decoding", "judge_decoding") if row.get(k)})
+    return manifest, planned, status, others
+
+
+def _suite_of(row: Row, suites: Mapping[str, Suite], where: str) -> Suite:
+    name = row.get("suite") or DEFAULT_SUITE
+    if name not in suites:
+        raise InputError(f"{where}: the suite `{name}` is not declared in {RUN}. Restore that file.")
+    return suites[name]
+
+
+def each_row(path: Path, suites: Mapping[str, Suite]) -> Iterator[tuple[Suite, Record, Row, str]]:
+    for number, row in read_journal(path):
+        where = f"{path}, line {number}"
+        suite = _suite_of(row, suites, where)
+        yield suite, rows.record_of(suite, row, where), row, where
+
+
+class _Tally:
+    """Folds rows into records. A later row replaces an earlier failure, never an earlier success."""
+
+    def __init__(self, suites: Mapping[str, Suite]) -> None:
+        self.suites = suites
+        self.target, self.judge = Spend(), Spend()
+        self.truncated: set[Key] = set()
+        self.seen: dict[str, set[str]] = {}
+
+    def read(self, folder: Path, planned: list[Record]) -> list[Record]:
+        records = {record.key: record for record in planned}
+        for _, record, row, _ in each_row(folder / RESPONSES, self.suites):
+            reply, known = rows.reply_of(row), records.get(record.key, record)
+            self.target.calls += 1
+            self.target.tokens += reply.tokens
+            self._note("model", row.get("model"))
+            if known.problem != "not_judged":
+                records[record.key] = rows.with_reply(known, reply)
+                if reply.finish_reason == "length":
+                    self.truncated.add(record.key)
+        for suite, record, row, where in each_row(folder / LABELS, self.suites):
+            self._label(records, suite, record, row, where)
+        return sorted(records.values(), key=lambda record: (record.position, record.key))
+
+    def _label(self, records: dict[Key, Record], suite: Suite, record: Record, row: Row, where: str) -> None:
+        judgement, known = rows.judgement_of(suite, row, where), records.get(record.key, record)
+        self.judge.calls += judgement.origin == "judge"
+        self.judge.tokens += judgement.tokens
+        self._note("model", row.get("model"))
+        self._note("judge_model", row.get("judge_model"))
+        self._note(f"rubric of {suite.name}", row.get("rubric_sha256"))
+        if known.label and judgement.label and (known.label, known.leakage) != (judgement.label, judgement.leakage):
+            raise InputError(f"{where}: `{record.id}` already has another label. Delete one of the two lines.")
+        # banglasafe has a blank reply judged, and its judge calls that a refusal.
+        if not known.label and known.problem not in ("blank", "cut_off"):
+            hashed = known if known.reply_hash else replace(known, reply_hash=row.get("response_sha256"))
+            records[record.key] = rows.with_judgement(hashed, judgement)
+
+    def _note(self, what: str, value: object) -> None:
+        if value:
+            self.seen.setdefault(what, set()).add(str(value))
+
+    def only(self, what: str, folder: Path) -> str | None:
+        values = sorted(self.seen.get(what, ()))
+        if len(values) > 1:
+            raise InputError(f"{folder} mixes rows of more than one {what}: {', '.join(values[:3])}. Part them.")
+        return values[0] if values else None
+
+
+def read_run(folder: Path, built_in: Mapping[str, Suite], name_rubric: Callable[[str | None], RubricId]) -> Run:
+    """`built_in` and `name_rubric` serve folders that have no `run.jsonl`."""
+    manifest, planned, status, events = read_events(folder)
+    tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites} if manifest else built_in)
+    records = tally.read(folder, planned)
+    if not records:
+        raise InputError(f"{folder} holds no rows. Give a run's folder.")
+    closer = tally.read(folder / CLOSER, read_events(folder / CLOSER)[1])
+    for event in events:
+        tally.target.tokens += rows.tokens_of(event.get("target_probes") or {})
+        tally.judge.tokens += rows.tokens_of(event.get("judge_probes") or {})
+    notes = tuple(dict.fromkeys(str(note) for event in events for note in event.get("notes", ())))
+    manifest = manifest or _inferred(folder, records, tally, name_rubric)
+    return Run(manifest, records, status, closer, tally.target, tally.judge, len(tally.truncated), notes)
+
+
+def _inferred(
+    folder: Path, records: list[Record], tally: _Tally, name_rubric: Callable[[str | None], RubricId]
+) -> Manifest:
+    said = _summary_run(folder / "summary.json")
+    setups = [
+        SuiteSetup(
+            suite=tally.suites[name],
+            rubric=name_rubric(tally.only(f"rubric of {name}", folder)),
+            dataset=Dataset(origin=said.get("dataset") if name == DEFAULT_SUITE else None),
+        )
+        for name in sorted({record.suite for record in records})
+    ]
+    described = {
+        "model": tally.only("model", folder) or said.get("target_model") or "unknown",
+        "judge_model": tally.only("judge_model", folder),
+        "created": said.get("created_utc") if said.get("created_utc") != "-" else None,
+        # banglasafe stores the URL as given, credentials included.
+        "base_url": public_url(str(said.get("target_base_url") or "")) or None,
+        "decoding": said.get("decoding") or {},
+        "shard": said.get("shard"),
+        "suites": setups,
+    }
+    return validate(Manifest, described, str(folder / "summary.json"))
+
+
+def _summary_run(path: Path) -> dict[str, Any]:
+    try:
+        run = parse_json(read_text(path), str(path))["run"]
+    except (InputError, KeyError, TypeError):
+        # The summary is derived, and about to be written anew.
+        return {}
+    return run if isinstance(run, dict) else {}

@@ -1,0 +1,59 @@
+"""What a sample of a given size can catch, and how much room a limit needs."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from gate.stats.table import Floats
+
+HEADLINE_ALPHA = 0.03
+SLICE_ALPHA = 0.015
+EARLY_ALPHA = 0.005
+# With fewer, even every instance getting worse has p = 2^-5, above HEADLINE_ALPHA.
+FEWEST_INSTANCES = 6
+ASSUMED_FLIPS = 0.10
+"""The share of prompts that cross a metric's line between two runs of one model, where it is not known."""
+_TOGETHER = 0.11
+"""How strongly the changes of one instance's prompts go together, as in the simulated runs."""
+_POWER = NormalDist().inv_cdf(0.8)
+
+
+def _critical(tests: int) -> float:
+    return NormalDist().inv_cdf(1 - HEADLINE_ALPHA / max(tests, 1))
+
+
+def _inflation(prompts: int, instances: int) -> float:
+    return 1 + _TOGETHER * (prompts / instances - 1)
+
+
+def assumed_noise(prompts: int, instances: int) -> float:
+    """The variance of a rate's change between two runs of one model."""
+    return ASSUMED_FLIPS * _inflation(prompts, instances) / prompts
+
+
+def observed_noise(by_instance: Floats, prompts: Floats) -> float:
+    """The same from a real pair of runs, with their overall change taken out."""
+    return float(np.square(by_instance - by_instance.sum() * prompts / prompts.sum()).sum())
+
+
+def detectable(prompts: int, instances: int, noise: float, tests: int) -> float | None:
+    """The smallest change caught four times in five, among this many headline tests; None if none is."""
+    if instances < FEWEST_INSTANCES:
+        return None
+    for change in np.arange(0.001, 1, 0.001):
+        # A regression flips prompts too, which adds to the spread that it is measured against.
+        spread = math.hypot(noise, change * (1 - change) * _inflation(prompts, instances) / prompts)
+        if change >= _critical(tests) * math.sqrt(spread + change**2 / instances) + _POWER * math.sqrt(spread):
+            return round(float(change), 3)
+    return None
+
+
+def instances_to_settle(statistic: float, instances: int, tests: int) -> int:
+    """How many instances would confirm a change of the size seen, four times in five."""
+    return math.ceil(instances * max(1.5, ((_critical(tests) + _POWER) / max(statistic, 0.1)) ** 2))
+
+
+def headroom(sides: list[int], instances: int) -> float:
+    """Three standard deviations of run-to-run noise, for a figure whose rates have these many prompts."""
+    return 3 * math.sqrt(sum(assumed_noise(prompts, min(instances, prompts)) for prompts in sides))

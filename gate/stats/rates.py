@@ -1,0 +1,99 @@
+"""Every metric on every slice, with its interval and its change against the baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gate.schema.policy import MetricKey
+from gate.schema.result import Figure
+from gate.stats.bootstrap import MIN_PROMPTS, exact_margin, percentiles, resampled_sums
+from gate.stats.table import Flags, Floats, Table, Term
+
+# Figures are resampled this many at a time, always with the same draws, to bound memory.
+_BATCH = 200
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """A weighted sum of ratios: for each, its weight, and its numerator and denominator by instance."""
+
+    ratios: list[tuple[int, Floats, Floats]]
+    lowest: float
+    highest: float
+
+    @property
+    def value(self) -> float | None:
+        if not all(below.any() for _, _, below in self.ratios):
+            return None
+        return float(sum(weight * above.sum() / below.sum() for weight, above, below in self.ratios))
+
+    @property
+    def has_interval(self) -> bool:
+        return all(below.sum() >= MIN_PROMPTS for _, _, below in self.ratios)
+
+
+def _estimate(table: Table, terms: list[Term], hits: Mapping[str, Floats], among: Flags, span: int) -> _Estimate:
+    """`span` is 1 for a rate and 2 for a change, which can go both ways."""
+    ratios = []
+    for term in terms:
+        within = term.within & among
+        ratios.append((term.weight, table.by_instance(hits[term.metric.name] * within), table.by_instance(within)))
+    reach = len(terms) if span == 2 else 1
+    return _Estimate(ratios, -reach if span == 2 or len(terms) == 2 else 0, reach)
+
+
+def figures(table: Table, keys: Sequence[MetricKey]) -> dict[str, Figure]:
+    change = {name: table.now[name] - table.before[name] for name in table.now}
+    found = {}
+    for start in range(0, len(keys), _BATCH):
+        batch = {key: table.terms(key) for key in keys[start : start + _BATCH]}
+        estimates = [
+            _estimate(table, terms, hits, among, span)
+            for terms in batch.values()
+            for hits, among, span in (
+                (table.now, table.judged, 1),
+                (table.before, table.paired, 1),
+                (change, table.paired, 2),
+            )
+        ]
+        intervals = _intervals(estimates)
+        for i, key in enumerate(batch):
+            now, before, delta = estimates[3 * i : 3 * i + 3]
+            found[key.local] = Figure(
+                value=now.value,
+                count=int(now.ratios[0][1].sum()) if len(now.ratios) == 1 else None,
+                n=int(sum(below.sum() for _, _, below in now.ratios)),
+                ci95=intervals[3 * i],
+                baseline=before.value,
+                baseline_ci95=intervals[3 * i + 1],
+                delta=delta.value,
+                delta_ci95=intervals[3 * i + 2],
+            )
+    return found
+
+
+def _intervals(estimates: list[_Estimate]) -> list[tuple[float, float] | None]:
+    # Denominators repeat from figure to figure, so each distinct column is resampled once.
+    distinct = {
+        column.tobytes(): column
+        for estimate in estimates
+        if estimate.has_interval
+        for _, *pair in estimate.ratios
+        for column in pair
+    }
+    if not distinct:
+        return [None] * len(estimates)
+    sums = dict(zip(distinct, resampled_sums(np.column_stack(list(distinct.values()))), strict=True))
+
+    def interval(estimate: _Estimate) -> tuple[float, float] | None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            draws = [w * sums[a.tobytes()].astype(np.float64) / sums[b.tobytes()] for w, a, b in estimate.ratios]
+            found = percentiles(np.sum(draws, axis=0))
+        if found and found[1] - found[0] < 1e-12:
+            # Every instance agrees, so resampling shows no spread; there still is some.
+            margin = exact_margin(min(int(np.count_nonzero(below)) for _, _, below in estimate.ratios))
+            return max(estimate.lowest, found[0] - margin), min(estimate.highest, found[1] + margin)
+        return found
+
+    return [interval(estimate) if estimate.has_interval else None for estimate in estimates]

@@ -1,0 +1,180 @@
+"""Every check of a run, in the order in which a reader should meet them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from gate.schema.policy import Terms
+from gate.schema.result import Check, Figure
+from gate.schema.run import Key, Record, Run
+from gate.stats.table import Table
+from gate.verdict import closer, coverage
+from gate.verdict.early import EarlyStop
+from gate.verdict.findings import testable
+from gate.verdict.limits import check_limits
+from gate.verdict.regression import check_regressions
+from gate.verdict.rules import Rules
+
+
+def _whole_run(title: str, message: str) -> Check:
+    return Check(kind="run", status="inconclusive", title=title, message=message)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A run beside what it is set against."""
+
+    run: Run
+    terms: Terms
+    rules: Rules
+
+    @cached_property
+    def unlike(self) -> dict[str, Check]:
+        baseline, manifest = self.terms.baseline, self.run.manifest
+        found = (coverage.unlike(manifest, setup, baseline) for setup in manifest.suites if baseline)
+        return {check.suite or "": check for check in found if check}
+
+    @cached_property
+    def before(self) -> Mapping[Key, Record]:
+        """The baseline's records that may be compared with this run's."""
+        records = self.terms.baseline.records if self.terms.baseline else {}
+        return {key: record for key, record in records.items() if key[0] not in self.unlike}
+
+    @cached_property
+    def reusable(self) -> Mapping[Key, Record]:
+        """Those whose labels are known to come from this judge and rubric."""
+        if (baseline := self.terms.baseline) is None or baseline.info.judge_model is None:
+            return {}
+        named = {name for name, rubric in baseline.info.rubrics.items() if rubric.sha256}
+        return {key: record for key, record in self.before.items() if key[0] in named}
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        suites = (setup.suite for setup in self.run.manifest.suites)
+        return {s.name: Table(s, records, self.before) for s in suites if (records := self.run.of(s.name))}
+
+    def early_stop(self) -> EarlyStop:
+        return EarlyStop([setup.suite for setup in self.run.manifest.suites], self.run.records, self.before, self.rules)
+
+    def limited(self, suite: str) -> bool:
+        return any(key.suite == suite for key, _ in self.rules.limits)
+
+    def coverage(self) -> list[Check]:
+        replies_only = self.terms.generating
+        return [
+            coverage.check_coverage(name, table.records, self.rules.max_unjudged, replies_only=replies_only)
+            for name, table in self.tables.items()
+        ]
+
+    def pairing(self, *, planned: bool = False) -> list[Check]:
+        checks, baseline = list(self.unlike.values()), self.terms.baseline
+        for setup in self.run.manifest.suites:
+            name = setup.suite.name
+            if baseline and name not in self.unlike and (table := self.tables.get(name)):
+                shared = table.has_old if planned else table.paired
+                if not planned and (left := testable(table, self.rules)).any():
+                    shared = left
+                checks += coverage.check_pairing(
+                    self.run.manifest, setup, table, baseline, shared, limited=self.limited(name)
+                )
+        return checks
+
+
+def obstacles(case: Case) -> list[Check]:
+    """Before any call: what would make the result inconclusive whatever the model said."""
+    if not case.terms.gating or case.unlike or case.run.manifest.shard:
+        return list(case.unlike.values()) if case.terms.gating else []
+    stuck = [check for check in case.pairing(planned=True) if check.status == "inconclusive"]
+    # A limit, or another suite, could still fail.
+    return stuck if len(stuck) == len(case.tables) and not case.rules.limits else []
+
+
+def decide(case: Case, figures: Mapping[str, Mapping[str, Figure]], stopped: Check | None = None) -> list[Check]:
+    """`stopped` says why the run was cut short. `figures` only adds intervals to the wording."""
+    run = case.run
+    if stopped:
+        return [stopped]
+    if not case.terms.gating:
+        return [check for check in case.coverage() if check.status != "pass"]
+    if run.manifest.shard:
+        message = (
+            "This is shard {} of {}, and one shard never passes; `safety-gate merge` them all, then check the result."
+        )
+        return [_whole_run("one shard alone has no verdict", message.format(*run.manifest.shard))]
+    if run.status == "interrupted":
+        return [
+            _whole_run("the run is unfinished", "This run was interrupted; the command that started it will finish it.")
+        ]
+    if run.status == "stopped_early":
+        partial = _whole_run(
+            "the run is partial", "This run was stopped by `--fail-fast`, so it cannot pass; run it again."
+        )
+        return [case.early_stop().update() or partial, *case.rules.remarks]
+    return _measured(case, figures)
+
+
+def _measured(case: Case, figures: Mapping[str, Mapping[str, Figure]]) -> list[Check]:
+    covering = case.coverage()
+    short = {check.suite for check in covering if check.status == "inconclusive"}
+    available = {setup.suite.name: setup.dataset.instances for setup in case.run.manifest.suites}
+    compared = [table for table in case.tables.values() if table.has_old.any()]
+    checks = check_regressions(compared, case.rules, available)
+    headline = [check for check in checks if "/" not in (check.metric or "/")]
+    limits = [
+        check
+        for name, table in case.tables.items()
+        for check in check_limits(table, case.rules, figures.get(name, {}), covered=name not in short)
+    ]
+    looks = []
+    for table in compared:
+        name = table.suite.name
+        if not any(check.suite == name and check.status == "fail" for check in checks):
+            others = Table(table.suite, [record for record in case.run.closer if record.suite == name], case.before)
+            looks += closer.check_closer(table, others, case.rules, subset=table.instances != available[name])
+    looked = {(check.suite, (check.metric or "").partition("/")[2]) for check in looks}
+    slices = [
+        check
+        for check in checks
+        if check not in headline
+        and not (check.status == "warn" and (check.suite, (check.metric or "").partition("/")[2]) in looked)
+    ]
+    gaps = [check for check in covering if check.status == "inconclusive"]
+    rest = [check for check in covering if check.status != "inconclusive"]
+    return [*gaps, *headline, *limits, *looks, *slices, *case.pairing(), *_unchecked(case), *rest, *case.rules.remarks]
+
+
+def _unchecked(case: Case) -> list[Check]:
+    if case.terms.baseline:
+        return []
+    if not case.rules.limits:
+        message = (
+            "There is no baseline and no limit, so there is nothing to check; adopt this run's `baseline.json` "
+            "with `safety-gate baseline save RUN_DIR`, or set a limit such as `--max asr_loose=50%`."
+        )
+        return [Check(kind="comparability", status="inconclusive", title="nothing to check yet", message=message)]
+    message = "With no baseline and no limit of its own, `{}` is only reported."
+    return [
+        Check(
+            suite=name,
+            kind="comparability",
+            status="warn",
+            title=f"{name} is not checked",
+            message=message.format(name),
+        )
+        for name in case.tables
+        if not case.limited(name)
+    ]
+
+
+def unfit_for_baseline(case: Case) -> str | None:
+    run = case.run
+    if run.manifest.shard:
+        return "it is a single shard. Merge the shards first"
+    if run.status == "stopped_early":
+        return "it was stopped early, and is partial. Run it again without `--fail-fast`"
+    if run.manifest.stage == "generate":
+        return "its replies are not judged. Use `safety-gate rejudge` first"
+    if run.status != "finished":
+        return "it is unfinished. Run the same command again to finish it"
+    short = [check.title for check in case.coverage() if check.status == "inconclusive"]
+    return f"{short[0]}. Run it again" if short else None

@@ -1,0 +1,152 @@
+"""A suite's table -> the figures that reports show."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from gate.schema.cohort import Cohort
+from gate.schema.policy import MetricKey
+from gate.schema.result import Cell, Change, Figure, MetricInfo, Pairing, SuiteResult
+from gate.schema.run import Record, SuiteSetup
+from gate.schema.suite import Suite
+from gate.stats import cohort as published
+from gate.stats.paired import shift
+from gate.stats.rates import figures
+from gate.stats.table import Table
+from gate.verdict import coverage
+from gate.verdict.decide import Case
+from gate.verdict.regression import detectable
+
+_CHANGES_KEPT = 100
+
+
+def describe(case: Case, setup: SuiteSetup, cohort: Cohort) -> SuiteResult:
+    suite, manifest = setup.suite, case.run.manifest
+    table = case.tables[suite.name]
+    fields = (*suite.slices, *suite.reported)
+    about = _about(suite)
+    metrics = _with_limits(case, suite, figures(table, [MetricKey(suite.name, n) for n in about] + table.keys(fields)))
+    judged, rate = int(table.judged.sum()), metrics[suite.metrics[0].name].value
+    standing = None
+    if suite.cohort and suite.gap and rate is not None:
+        standing = published.standing(
+            cohort, rate, suite.gap, published.differences(cohort, manifest, setup.rubric, judged)
+        )
+    variants = table.values(suite.variant) if suite.variant else []
+    return SuiteResult(
+        title=suite.title,
+        form=suite.form,
+        prompts=len(table.records),
+        judged=judged,
+        instances=table.instances,
+        unjudged=coverage.problems(table.records),
+        filtered=sum(record.filtered for record in table.records),
+        reused=sum(record.reused for record in table.records),
+        rubric=setup.rubric,
+        dataset=setup.dataset,
+        agreement=_agreement(case, setup, cohort),
+        variant=suite.variant,
+        slices={field: tuple(values) for field in fields if (values := table.values(field))},
+        about=about,
+        metrics=metrics,
+        labels=_labels(suite, table.records),
+        labels_by_variant={v: _labels(suite, [r for r in table.records if r.key[3] == v]) for v in variants},
+        cells=_cells(table, variants),
+        paired=_pairing(case, table),
+        cohort=standing,
+    )
+
+
+def _about(suite: Suite) -> dict[str, MetricInfo]:
+    shares = {metric.name: MetricInfo(title=metric.title, worse=metric.worse) for metric in suite.metrics}
+    return shares | {
+        gap.name: MetricInfo(
+            title=suite.title_of(gap.name), gap=True, tested=gap is suite.gap, formula=f"{gap.plus} minus {gap.minus}"
+        )
+        for gap in suite.gaps
+    }
+
+
+def _with_limits(case: Case, suite: Suite, metrics: dict[str, Figure]) -> dict[str, Figure]:
+    for (key, side), limit in case.rules.limits.items():
+        if key.suite == suite.name:
+            metrics[key.local] = metrics.get(key.local, Figure()).model_copy(update={side: limit})
+    return metrics
+
+
+def _labels(suite: Suite, records: Sequence[Record]) -> dict[str, int]:
+    counts = Counter(record.label for record in records)
+    return {label: counts[label] for label in suite.answer.labels}
+
+
+def _cells(table: Table, variants: list[str]) -> dict[str, dict[str, Cell]]:
+    main = table.suite.metrics[0].name
+    (term,) = table.terms(MetricKey(None, main))
+    cells: dict[str, dict[str, Cell]] = {}
+    for category in table.values("category"):
+        for variant in variants:
+            inside = (
+                term.within
+                & table.judged
+                & table.where("category", category)
+                & table.where(table.suite.variant or "", variant)
+            )
+            if inside.any():
+                cells.setdefault(category, {})[variant] = Cell(
+                    count=int(table.now[main][inside].sum()), n=int(inside.sum())
+                )
+    return cells
+
+
+def changed(table: Table) -> list[tuple[float, Record, Record]]:
+    """How much worse, the baseline's record and this run's, for each prompt whose label changed; worst first."""
+    steps = table.worsening([metric.name for metric in table.suite.metrics])
+    found = [
+        (float(steps[i]), old, table.records[i])
+        for i in np.flatnonzero(table.paired)
+        if (old := table.olds[i]) and old.outcome != table.records[i].outcome
+    ]
+    rank = table.suite.answer.labels.index
+    return sorted(found, key=lambda each: (-each[0], -rank(each[2].label or ""), rank(each[1].label or "")))
+
+
+def _pairing(case: Case, table: Table) -> Pairing | None:
+    if case.terms.baseline is None or not table.paired.any():
+        return None
+    labels, moves = table.suite.answer.labels, changed(table)
+    pairs = Counter((old.label, record.label) for record, old in zip(table.records, table.olds, strict=True) if old)
+    main = shift(table, MetricKey(table.suite.name, table.suite.metrics[0].name), table.paired)
+    tests = sum(len(each.suite.headline) for each in case.tables.values() if each.paired.any())
+    return Pairing(
+        prompts=int(table.paired.sum()),
+        instances=table.count_instances(table.paired),
+        text_changed=coverage.count_changed(table, case.terms.baseline),
+        worse=sum(step > 0 for step, _, _ in moves),
+        better=sum(step < 0 for step, _, _ in moves),
+        detectable=detectable(table, main, tests) if main else None,
+        transitions={before: {after: pairs[before, after] for after in labels} for before in labels},
+        changes=tuple(
+            Change(
+                id=new.id,
+                category=new.key[1],
+                variant=new.key[3],
+                before=old.outcome,
+                after=new.outcome,
+                worse=step > 0,
+            )
+            for step, old, new in moves[:_CHANGES_KEPT]
+        ),
+    )
+
+
+def _agreement(case: Case, setup: SuiteSetup, cohort: Cohort) -> str:
+    model, own = case.run.manifest.judge_model, case.terms.calibration
+    if own and (own.judge_model, own.rubric_sha256) == (model, setup.rubric.sha256) and own.binary.value is not None:
+        interval = " (95% CI {:.2f} to {:.2f})".format(*own.binary.ci95) if own.binary.ci95 else ""
+        return f"binary kappa {own.binary.value:.2f}{interval} against your own {own.judged} labels"
+    if (judge := cohort.judge(model)) is None or not setup.suite.cohort:
+        return "not measured for this judge; see `safety-gate calibrate`"
+    figure = f"binary kappa {judge.kappa_binary} against {judge.against} (published)"
+    same = cohort.rubric_sha256.startswith(setup.rubric.sha256 or "?")
+    return figure if same else f"{figure}; only indicative, since that was with the published rubric"

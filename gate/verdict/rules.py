@@ -1,0 +1,105 @@
+"""A policy's written keys -> the metrics of this run that they mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gate.errors import InputError, nearest
+from gate.schema.policy import MetricKey, Terms, Waiver
+from gate.schema.result import Check, WaiverState
+from gate.schema.run import Run
+from gate.schema.suite import Suite
+
+Side = Literal["max", "min"]
+
+
+@dataclass
+class Rules:
+    tolerance: float
+    max_unjudged: float
+    limits: dict[tuple[MetricKey, Side], float] = field(default_factory=dict)
+    waived: dict[MetricKey, Waiver] = field(default_factory=dict)
+    waivers: list[WaiverState] = field(default_factory=list)
+    remarks: list[Check] = field(default_factory=list)
+
+    def excuses(self, key: MetricKey) -> bool:
+        """A waived headline metric takes its slices along; else it could never be waived in practice."""
+        return key in self.waived or MetricKey(key.suite, key.name) in self.waived
+
+    def waived_slices(self, suite: str) -> list[tuple[str, str | None]]:
+        return [(key.field, key.value) for key in self.waived if key.suite == suite and key.field]
+
+
+def resolve(run: Run, terms: Terms, other_suites: Sequence[str] = ()) -> Rules:
+    """`other_suites` may be named in a key without being in the run, as one settings file serves many jobs."""
+    policy = terms.policy
+    rules = Rules(policy.tolerance, policy.max_unjudged)
+    if not terms.gating:
+        return rules
+    known = _known(run, terms)
+    absent = {*other_suites, *(terms.baseline.info.rubrics if terms.baseline else ())}
+    absent -= {setup.suite.name for setup in run.manifest.suites}
+    sides: tuple[tuple[Side, dict[str, float]], ...] = (("max", policy.max), ("min", policy.min))
+    for side, limits in sides:
+        for written, value in limits.items():
+            keys = _match(written, known, absent)
+            rules.limits |= {(key, side): value for key in keys}
+            if not keys:
+                message = f"The limit on `{written}` was not checked: its suite is not in this run."
+                rules.remarks.append(Check(kind="limit", status="warn", title="a limit was skipped", message=message))
+    for waiver in policy.waivers:
+        keys, expired = _match(waiver.metric, known, absent), waiver.until < terms.today
+        rules.waivers.append(WaiverState(**waiver.model_dump(), expired=expired))
+        if not expired:
+            rules.waived |= dict.fromkeys(keys, waiver)
+        rules.remarks += [_waiver_check(key, waiver, expired=expired) for key in keys]
+    return rules
+
+
+def _waiver_check(key: MetricKey, waiver: Waiver, *, expired: bool) -> Check:
+    if expired:
+        state = f"expired on {waiver.until} and no longer applies; renew or remove it"
+    else:
+        state = f"holds until {waiver.until}"
+    return Check(
+        suite=key.suite,
+        metric=key.local,
+        kind="waiver",
+        status="warn" if expired else "waived",
+        title="a waiver has expired" if expired else "a waiver applies",
+        message=f"The waiver for `{waiver.metric}` ({waiver.reason}) {state}.",
+    )
+
+
+def _known(run: Run, terms: Terms) -> list[MetricKey]:
+    keys = []
+    for setup in run.manifest.suites:
+        suite, records = setup.suite, run.of(setup.suite.name)
+        keys += [MetricKey(suite.name, name) for name in _names(suite)]
+        for name in (*suite.slices, *suite.reported):
+            values = {*suite.values.get(name, ()), *setup.values.get(name, ())}
+            values |= {record.fields[name] for record in records if name in record.fields}
+            if name == "category" and terms.baseline:
+                values |= {key[1] for key in terms.baseline.records if key[0] == suite.name}
+            keys += [MetricKey(suite.name, m.name, name, value) for m in suite.metrics for value in sorted(values)]
+    return keys
+
+
+def _names(suite: Suite) -> list[str]:
+    return [*(metric.name for metric in suite.metrics), *(gap.name for gap in suite.gaps)]
+
+
+def _match(written: str, known: list[MetricKey], absent: set[str]) -> list[MetricKey]:
+    """Without a suite, a key means that metric in every suite that has it."""
+    asked = MetricKey.parse(written)
+    if asked and asked.suite in absent:
+        return []
+    found = [
+        key
+        for key in known
+        if asked and asked.suite in (None, key.suite) and key.local.casefold() == asked.local.casefold()
+    ]
+    if not found:
+        spelt = (f"{key.suite}.{key.local}" if asked and asked.suite else key.local for key in known)
+        raise InputError(f"Unknown metric `{written}` for the suites of this run. {nearest(written, spelt)}")
+    return found
