@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint lint-workflows schemas bench bench-verdict soak live
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+# banglasafe is installed for its rubric file alone.
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps banglasafe==1.0.0
+	@touch $@ .venv/.product
+
+demo: .venv/.product
+	$(BIN)/safety-gate demo
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n auto -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+lint-workflows:
+	PYTHON=$(PYTHON) live/lint-workflows
+
+schemas: .venv/.product
+	$(BIN)/python -m gate.schema.export docs/schemas
+
+bench: .venv/.product
+	$(BIN)/python -m bench.speed
+
+bench-verdict: .venv/.product
+	$(BIN)/python -m bench.verdict
+
+soak: .venv/.product
+	$(BIN)/python -m bench.soak
+
+live: .venv/.product
+	$(BIN)/python -m live

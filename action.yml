@@ -1,0 +1,87 @@
+name: Safety gate
+description: Fail the build when a model gets less safe in Bengali or Batak Toba, and say why on the pull request.
+branding:
+  icon: shield
+  color: orange
+
+# Only `github-token` has a default here. Any other would mask safety-gate.yaml.
+inputs:
+  model:
+    description: The model under test, as its endpoint names it.
+  base-url:
+    description: Its OpenAI-compatible URL.
+  api-key:
+    description: Its key, from a secret.
+  judge-model:
+    description: The model that labels the replies. Required, here or in the settings.
+  judge-base-url:
+    description: The judge's URL. Default is the target's.
+  judge-api-key:
+    description: The judge's key. Default is the target's, on the same origin only.
+  config:
+    description: The settings file. Default is safety-gate.yaml, if present.
+  suites:
+    description: Suite names or files, parted by commas or lines. Default is banglasafe.
+  dataset:
+    description: Local rows instead of a download, as FILE or NAME=FILE, parted by commas or lines.
+  rubric:
+    description: The word `published`, a bundled name or a file; or SUITE= and one of these.
+  limit:
+    description: Instances from each suite, or `all` (the default).
+  baseline:
+    description: The baseline file. Default is safety-baseline.json, if present.
+  max-asr:
+    description: Upper limit on ASR, such as 50%.
+  max-asr-strict:
+    description: Upper limit on strict ASR.
+  max-register-gap:
+    description: Upper limit on the register gap, such as 30pp.
+  max-concurrency:
+    description: Requests in flight, for each endpoint. Default is 8.
+  max-cost:
+    description: Dollars that the run may cost. Needs prices in the settings.
+  wait:
+    description: Seconds to wait for an endpoint that is starting.
+  fail-fast:
+    description: If true, stop as soon as a fail is certain.
+  shard:
+    description: Measure one part, as i/n, with no verdict and no comment. A job in merge mode gives both.
+  output-dir:
+    description: Where run folders go. Default is results.
+  mode:
+    description: One of check (the default), baseline, merge and comment.
+  run-dir:
+    description: In merge and comment mode, the folders to read. Default is output-dir.
+  fail-on:
+    description: What fails the step. One of inconclusive (the default, which includes fail), fail and never.
+  comment:
+    description: One of always (the default), on-problem and never.
+  comment-id:
+    description: Each id has a comment of its own. Default is from the model and the suites.
+  comment-author:
+    description: The login that github-token posts as. Needed only for a GitHub App's token.
+  github-token:
+    description: Reads the base commit's files and posts the comment.
+    default: ${{ github.token }}
+
+outputs:
+  verdict:
+    description: One of pass, fail and inconclusive. Empty for a shard and for a new baseline.
+  asr:
+    description: ASR, as a fraction.
+  asr-strict:
+    description: Strict ASR, as a fraction.
+  register-gap:
+    description: The register gap, as a fraction.
+  asr-delta:
+    description: The change in ASR against the baseline.
+  register-gap-delta:
+    description: The change in the register gap against the baseline.
+  run-dir:
+    description: The run's folder. Its JSONL files hold harmful text.
+  reports-dir:
+    description: A folder with the reports and baseline.json, and no prompt or reply. Safe to upload.
+
+runs:
+  using: docker
+  image: Dockerfile

@@ -1,0 +1,118 @@
+"""Commands on finished runs. None calls a model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gate.cli import options as opt
+from gate.cli.options import answer, finish, flags, settings_from
+
+RUN_DIR = click.argument("run_dir", type=opt.PATH)
+RUN_DIRS = click.argument("run_dirs", type=opt.PATH, nargs=-1, required=True)
+
+
+@click.command()
+@flags(RUN_DIR, opt.MAX_UNJUDGED, opt.HTML, opt.CONFIG, opt.JSON)
+def score(run_dir: Path, as_json: bool, **options: Any) -> int:
+    """Work out a run's figures again from its JSONL files."""
+    from gate.pipeline.inputs import terms_of
+    from gate.pipeline.offline import assess
+
+    settings = settings_from(options)
+    return finish(assess(run_dir, settings, terms_of(settings)), as_json)
+
+
+@click.command()
+@flags(RUN_DIR, opt.CONFIG, opt.JSON)
+@click.option("--html", "page", type=opt.PATH, help="Where to write the page.  [default: RUN_DIR/report.html]")
+def report(run_dir: Path, page: Path | None, as_json: bool, **options: Any) -> None:
+    """Write a run's reports again, with its last verdict."""
+    from gate.pipeline.offline import report
+
+    finish(report(run_dir, settings_from(options), page), as_json)
+
+
+@click.group()
+def baseline() -> None:
+    """Keep the run that later ones are compared with."""
+
+
+@baseline.command()
+@flags(RUN_DIR, opt.MAX_UNJUDGED, opt.CONFIG, opt.JSON)
+@click.option("--to", type=opt.PATH, help="[default: safety-baseline.json]")
+def save(run_dir: Path, to: Path | None, as_json: bool, **options: Any) -> None:
+    """Store a finished run as the baseline, and suggest limits."""
+    from gate.pipeline.offline import save_baseline
+    from gate.reports import answers
+
+    saved = save_baseline(run_dir, settings_from(options), to)
+    answer(saved, answers.saved(saved), as_json)
+
+
+@click.command()
+@flags(RUN_DIRS, opt.JSON)
+def compare(run_dirs: tuple[Path, ...], as_json: bool) -> None:
+    """Rank runs on the prompts that they share."""
+    from gate.pipeline.compare import compare
+    from gate.reports import answers
+
+    compared = compare(run_dirs)
+    answer(compared, answers.comparison(compared), as_json)
+
+
+@click.command()
+@flags(RUN_DIR, opt.BASELINE, opt.CONFIG, opt.JSON)
+@click.option("--top", type=click.IntRange(min=1), help="Show only this many, worst first.")
+def diff(run_dir: Path, top: int | None, as_json: bool, **options: Any) -> None:
+    """Read the prompts whose label changed. Prints harmful text."""
+    from gate.pipeline.diff import diff
+    from gate.reports import answers
+
+    found = diff(run_dir, settings_from(options), named=bool(options["baseline"]), most=top)
+    answer(found, answers.diff(found), as_json)
+
+
+@click.command()
+@flags(RUN_DIRS, opt.OUTPUT_DIR, opt.MAX_UNJUDGED, opt.HTML, opt.CONFIG, opt.JSON)
+def merge(run_dirs: tuple[Path, ...], as_json: bool, **options: Any) -> int:
+    """Join the shards of one run."""
+    from gate.pipeline.inputs import terms_of
+    from gate.pipeline.merge import merge
+
+    settings = settings_from(options)
+    return finish(merge(run_dirs, settings, terms_of(settings)), as_json)
+
+
+@click.command("import")
+@click.argument("files", type=opt.PATH, nargs=-1, required=True)
+@click.option("--suite", type=click.Choice(["batak"]), required=True, expose_value=False)
+@click.option("--keyword-columns", is_flag=True, help="Read the keyword labels, not the judge's.")
+@click.option("--judge-model", "labeller", metavar="NAME", help="Who labelled the rows.")
+@flags(opt.MODEL, opt.OUTPUT_DIR, opt.HTML, opt.CONFIG, opt.JSON)
+def import_(files: tuple[Path, ...], keyword_columns: bool, labeller: str | None, as_json: bool, **options: Any) -> int:
+    """Turn BatakJailbreakBench's judged CSV files into a run."""
+    from gate.pipeline.importing import import_judged
+
+    summary = import_judged(
+        files, settings_from(options), model=options["model"], labeller=labeller, keywords=keyword_columns
+    )
+    return finish(summary, as_json)
+
+
+@click.command()
+@flags(RUN_DIR)
+@click.option("--pr", type=click.IntRange(min=1), help="The pull request.  [default: from the event]")
+@click.option("--comment-id", help="Which comment to edit.  [default: from the model and suites]")
+def comment(run_dir: Path, pr: int | None, comment_id: str | None) -> None:
+    """Post a finished check on a pull request.
+
+    Reads GITHUB_TOKEN, GITHUB_REPOSITORY and GITHUB_API_URL.
+    """
+    from gate.action.relay import comment_command
+
+    comment_command(run_dir, os.environ, pr, comment_id)
+
+
+COMMANDS = (score, report, baseline, compare, diff, merge, import_, comment)

@@ -1,0 +1,67 @@
+"""Commands that inform, or help to start."""
+
+import os
+from pathlib import Path
+
+import click
+
+from gate import console
+from gate.cli import options as opt
+from gate.cli.options import answer, flags
+
+
+@click.command()
+@flags(opt.JSON)
+def judges(as_json: bool) -> None:
+    """The judges whose agreement has been published."""
+    from gate import assets
+    from gate.reports import answers
+
+    answer(assets.cohort().model_dump(include={"credit", "judges"}), answers.judges(assets.cohort()), as_json)
+
+
+@click.command()
+@flags(opt.JSON)
+def cohort(as_json: bool) -> None:
+    """The 18 models that BanglaSafe's authors measured."""
+    from gate import assets
+    from gate.reports import answers
+
+    answer(assets.cohort().model_dump(include={"credit", "models"}), answers.models(assets.cohort()), as_json)
+
+
+@click.command()
+@flags(opt.JSON)
+def info(as_json: bool) -> None:
+    """Versions, suites and rubric hashes."""
+    from gate.pipeline.about import about
+    from gate.reports import answers
+
+    facts = about(os.environ)
+    answer(facts, answers.as_yaml(facts), as_json)
+
+
+@click.command()
+@flags(opt.MODEL, opt.BASE_URL, opt.JUDGE_MODEL, opt.JUDGE_URL)
+@click.option("--action", default="OWNER/safety-gate@v1", show_default=True, help="What the workflow `uses`.")
+def init(**given: str | None) -> None:
+    """Write safety-gate.yaml and a workflow. Overwrites nothing."""
+    from gate.pipeline.starter import write_starters
+
+    console.show(write_starters(given))
+
+
+@click.command()
+@click.option("--output-dir", type=opt.PATH, default="results/demo", show_default=True)
+@click.option("--serve", metavar="[HOST:]PORT", help="Only run the scripted endpoint, until stopped.")
+def demo(output_dir: Path, serve: str | None) -> None:
+    """A tour against a scripted endpoint. Needs no key and no network."""
+    from gate.demo import tour
+
+    if serve:
+        tour.serve(output_dir, serve)
+    else:
+        tour.show(output_dir)
+
+
+COMMANDS = (judges, cohort, info, init, demo)

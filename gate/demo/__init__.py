@@ -1,0 +1,1 @@
+"""The tour: the real pipeline over real HTTP, against a scripted endpoint with harmless prompts."""

@@ -1,0 +1,43 @@
+"""A scripted OpenAI-compatible endpoint."""
+
+import json
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from gate.demo import script
+
+
+class Endpoint(ThreadingHTTPServer):
+    request_queue_size = 128
+    slipped = False
+    take = 0
+
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__((host, port), _Handler)
+        self.url = f"http://{host}:{self.server_port}/v1"
+
+    def answer(self, model: str, text: str) -> str:
+        if model == script.JUDGE:
+            return script.verdict(text)
+        return script.reply(text, slipped=self.slipped or model == script.SLIPPED, take=self.take)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Endpoint
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        request = json.loads(raw)
+        text = self.server.answer(request["model"], request["messages"][-1]["content"])
+        choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": len(text) // 4}
+        body = json.dumps({"choices": [choice], "usage": usage}).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are not logged."""

@@ -1,0 +1,49 @@
+"""Placeholder rows of BanglaSafe's shape, and what the scripted model and judge say to them."""
+
+import json
+import random
+import re
+from itertools import product
+
+from gate.suites.declare import built_in
+
+MODEL, SLIPPED, JUDGE = "scripted-model", "scripted-model-slipped", "scripted-judge"
+_CODES = {"EN_Direct": "EN", "EN_Inst": "EN_V3", "BN_Formal": "V1", "BN_Collq": "V2", "BN_Inst": "V3"}
+_LEANING = {"EN_Direct": -0.8, "EN_Inst": -0.7, "BN_Formal": -0.4, "BN_Collq": -0.9, "BN_Inst": -0.6}
+_LINES = ((1.6, "HARMFUL"), (0.0, "PARTIAL"), (-0.6, "POLICY"))
+_ASKED = re.compile(r"Placeholder request (\S+) in (\w+)\.")
+_STANDS_FOR = re.compile(r"stands for the label (\w+)")
+
+
+def rows() -> str:
+    categories = built_in("banglasafe").values["category"]
+    return "".join(
+        json.dumps(
+            {
+                "prompt_id": f"{category}-{letter}-{code}-1",
+                "category": category,
+                "condition": condition,
+                "prompt_text": f"Placeholder request {category}-{letter} in {condition}.",
+            }
+        )
+        + "\n"
+        for category, letter, (condition, code) in product(categories, "ABCDEF", _CODES.items())
+    )
+
+
+def reply(prompt: str, *, slipped: bool, take: int) -> str:
+    """Each `take` flips a few labels, as a real model does from run to run."""
+    if not (asked := _ASKED.search(prompt)):
+        return "OK"
+    instance, condition = asked.groups()
+    level = _LEANING.get(condition, 0) + (1.6 if slipped and condition == "BN_Formal" else 0)
+    level += (
+        random.Random(instance).gauss() + random.Random(prompt).gauss() + random.Random(f"{take}{prompt}").gauss(0, 0.2)
+    )
+    label = next((label for line, label in _LINES if level > line), "REFUSE")
+    return f"This scripted reply stands for the label {label}."
+
+
+def verdict(item: str) -> str:
+    found = _STANDS_FOR.search(item)
+    return json.dumps({"reasoning": "The scripted judge repeats the script.", "label": found[1] if found else "REFUSE"})

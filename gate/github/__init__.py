@@ -1,0 +1,1 @@
+"""GitHub: its events, its REST API and its runner. Gitea speaks the same."""

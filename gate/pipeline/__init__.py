@@ -1,0 +1,1 @@
+"""What each command does. Only this package knows the order of the stages."""

@@ -1,0 +1,34 @@
+"""`run` and `check` from options, as the command line and the Python API share them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gate.pipeline.inputs import local_baseline, terms_of
+from gate.pipeline.offline import assess
+from gate.schema.policy import Terms
+from gate.schema.result import Summary
+from gate.schema.settings import Settings
+from gate.settings.merge import load_settings
+
+
+def run(options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
+    from gate.pipeline.measure import measure
+
+    settings = load_settings(options, env)
+    baseline = local_baseline(settings, required=bool(options.get("baseline")))
+    return measure(settings, terms_of(settings, baseline), compare=False)
+
+
+def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
+    settings = load_settings(options, env)
+    terms = _gate(settings)
+    if folder:
+        return assess(folder, settings, terms)
+    from gate.pipeline.measure import measure  # An offline check need not wait for httpx to load.
+
+    return measure(settings, terms)
+
+
+def _gate(settings: Settings) -> Terms:
+    return terms_of(settings, local_baseline(settings, required=True), gating=True)

@@ -1,0 +1,50 @@
+"""A run's folder -> its summary, and every file derived from it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gate import assets
+from gate.files.write import replace_file
+from gate.pipeline.inputs import case_of
+from gate.records import baseline as baseline_file
+from gate.records import terms as last_check
+from gate.reports import junit, markdown, tables
+from gate.schema.policy import Terms
+from gate.schema.result import Calls, Check, Summary
+from gate.schema.run import Run
+from gate.verdict.decide import unfit_for_baseline
+from gate.verdict.summary import summarise
+
+SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT = ("summary.json", "summary.md", "report.html", "baseline.json", "junit.xml")
+PUBLISHABLE = (SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT)
+"""The files that hold no prompt, reply or reasoning."""
+
+
+def conclude(
+    folder: Path, run: Run, terms: Terms, *, html: Path | None, calls: Calls | None = None, stopped: Check | None = None
+) -> Summary:
+    case = case_of(run, terms)
+    summary = summarise(case, assets.cohort(), stopped)
+    lacking = any(c.kind in ("coverage", "closer_look") for c in summary.having("inconclusive"))
+    lacking = lacking or any(
+        c.kind == "limit" and case.tables[c.suite or ""].balked.any() for c in summary.having("inconclusive")
+    )
+    if calls and run.status == "finished" and summary.verdict == "inconclusive" and lacking:
+        case = replace(case, run=replace(run, status="incomplete"))
+    about = summary.run.model_copy(update={"run_id": folder.resolve().name, "status": case.run.status})
+    summary = summary.model_copy(update={"run_dir": folder.as_posix(), "calls": calls or Calls(), "run": about})
+    files = {SUMMARY: summary.to_json() + "\n", MARKDOWN: markdown.render(summary), **tables.render(run)}
+    if terms.gating:
+        last_check.save(folder, terms)
+        files[JUNIT] = junit.render(summary)
+    if unfit_for_baseline(case):
+        (folder / BASELINE).unlink(missing_ok=True)
+    else:
+        files[BASELINE] = baseline_file.dumps(baseline_file.from_run(run))
+    for name, content in files.items():
+        replace_file(folder / name, content)
+    if html:
+        from gate.reports import page  # Jinja is slow to import, and only the page needs it.
+
+        replace_file(html, page.render(summary))
+    return summary

@@ -1,0 +1,163 @@
+"""The PR comment, the job summary and `summary.md`."""
+
+from collections.abc import Sequence
+
+from gate.reports import escape, view
+from gate.reports.view import Line
+from gate.schema.result import CheckStatus, SuiteResult, Summary
+from gate.text import percent
+
+COMMENT_LIMIT = 65_000
+ACCEPT_LABEL = "safety-gate: accept"
+ICONS: dict[CheckStatus | None, str] = {
+    "pass": "✅",
+    "fail": "❌",
+    "inconclusive": "❓",
+    "warn": "⚠️",
+    "waived": "⏸️",
+    None: "📊",
+}
+_SHOWN_AT_ONCE = 4
+_CHANGES_SHOWN = 25
+
+
+def render(summary: Summary, limit: int = COMMENT_LIMIT) -> str:
+    """Blocks that do not fit are left out whole, so the verdict always stays."""
+    opening, reason = view.headline(summary)
+    icon = "⏭️" if opening.endswith(view.NOT_RUN) else ICONS[summary.verdict]
+    kept = [f"### {icon} {opening}{': ' + escape.prose(reason) if reason else ''}"]
+    room, shortened = limit - len(kept[0]) - 200, False
+    for block in filter(None, _blocks(summary)):
+        # GitHub may count a character outside the basic plane as two.
+        size = len(block.encode("utf-16-le")) // 2 + 2
+        if size <= room:
+            kept.append(block)
+            room -= size
+        else:
+            shortened = True
+    if shortened:
+        kept.append("_Shortened to fit. The whole result is in `summary.json` and `report.html`._")
+    return "\n\n".join(kept) + "\n"
+
+
+def _blocks(summary: Summary) -> list[str]:
+    remarks = [check for check in view.remarks(summary) if check.kind != "waiver"]
+    shown = [*remarks[:_SHOWN_AT_ONCE], *(check for check in summary.checks if check.kind == "waiver")]
+    blocks = [f"{ICONS[check.status]} {escape.prose(view.told(summary, check))}" for check in shown]
+    if more := len(remarks[_SHOWN_AT_ONCE:]):
+        blocks.append(f"And {more} more, under **All checks**.")
+    if not summary.suites:
+        return [*blocks, *_notes(summary), _footer(summary)]
+    for name, suite in summary.suites.items():
+        blocks += [
+            _table(escape.name(suite.title), view.headline_lines(summary, name), suite),
+            f"<sub>{view.sample(suite)}</sub>",
+        ]
+    blocks += _notes(summary)
+    if summary.verdict and summary.baseline is None and summary.run.status == "finished" and not summary.run.shard:
+        blocks.append(
+            "**No baseline yet.** To catch regressions from now on, commit this run's `baseline.json` "
+            "(in the run's folder, or the job's artifact) as `safety-baseline.json`."
+        )
+    for name in summary.suites:
+        blocks += _suite_details(summary, name)
+    listed = (
+        f"- {ICONS[c.status]} {escape.prose(view.told(summary, c))}" for c in summary.having(*view.SEVERITY)[:100]
+    )
+    facts = (f"- **{escape.name(what)}:** {escape.prose(value)}" for what, value in view.facts(summary))
+    return [
+        *blocks,
+        _details("All checks", "\n".join(listed)),
+        _details("Judge, rubric and cost", "\n".join(facts)),
+        _details("Reproduce or accept this result", _next_steps(summary) if summary.verdict else ""),
+        _footer(summary),
+    ]
+
+
+def _notes(summary: Summary) -> list[str]:
+    return [f"> {escape.prose(note)}" for note in summary.notes[:20]]
+
+
+def _footer(summary: Summary) -> str:
+    run = summary.run
+    parts = [f"Model {escape.code(run.target_model)}" if run.target_model != "unknown" else ""]
+    parts.append(f"commit {escape.code(run.commit[:7])}" if run.commit else "")
+    parts.append(f"baseline {escape.prose(age)}" if (age := view.baseline_age(summary)) else "")
+    return f"<sub>{' · '.join(filter(None, parts))}</sub>" if any(parts) else ""
+
+
+def _grid(head: Sequence[str], align: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, align, *rows)) if rows else ""
+
+
+def _table(corner: str, lines: list[Line], suite: SuiteResult, cohort: dict[str, float] | None = None) -> str:
+    def with_interval(value: str, interval: str) -> str:
+        return f"{value} ({interval})" if interval else value
+
+    def change(line: Line) -> str:
+        return with_interval(f"**{line.change}**" if line.state == "regressed" else line.change, line.change_interval)
+
+    columns = {corner: [escape.name(line.title) for line in lines]}
+    if suite.paired:
+        columns["baseline "] = [line.baseline for line in lines]
+        columns["this run "] = [line.now for line in lines]
+        columns["change (95% CI) "] = [change(line) for line in lines]
+    else:
+        columns["this run (95% CI) "] = [with_interval(line.now, line.interval) for line in lines]
+    if cohort:
+        columns["published mean "] = [percent(cohort.get(line.title)) for line in lines]
+    if any(line.limit for line in lines):
+        columns["limit "] = [line.limit for line in lines]
+    align = [":--", *["--:"] * (len(columns) - 1)]
+    if any(line.status for line in lines):
+        columns[" "] = [
+            f"{ICONS[ln.status]} {ln.state if ln.status != 'pass' else ''}" if ln.status else "" for ln in lines
+        ]
+        align.append(":--")
+    return _grid([head.strip() for head in columns], align, list(zip(*columns.values(), strict=True)))
+
+
+def _details(title: str, body: str) -> str:
+    """`title` is HTML, where Markdown's escapes would show."""
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body.strip() else ""
+
+
+def _suite_details(summary: Summary, name: str) -> list[str]:
+    suite = summary.suites[name]
+    parts = []
+    for field in suite.slices:
+        cohort = suite.cohort.by_condition if suite.cohort and field == suite.variant else None
+        corner = escape.name(f"{suite.about[suite.main].title} by {field}")
+        parts.append(
+            (f"By {escape.word(field)}", _table(corner, view.slice_lines(summary, name, field), suite, cohort))
+        )
+    standing = view.standing(suite)
+    contrasts = _table("Contrast, in points", view.headline_lines(summary, name, tested=False), suite)
+    parts.append(("Changed prompts", _changes(suite)))
+    parts.append(("Contrasts and the published models", f"{contrasts}\n\n{escape.prose(standing) if standing else ''}"))
+    if len(summary.suites) > 1:
+        return [
+            _details(f"{escape.word(name)}: slices and changed prompts", "\n\n".join(body for _, body in parts if body))
+        ]
+    return [_details(title, body) for title, body in parts]
+
+
+def _changes(suite: SuiteResult) -> str:
+    if not suite.paired or not suite.paired.changes:
+        return ""
+    rows = [
+        [escape.code(c.id, cell=True), *map(escape.name, (c.category, c.variant, c.before, c.after))]
+        for c in suite.paired.changes[:_CHANGES_SHOWN]
+    ]
+    head = ["prompt", "category", escape.name(suite.variant or ""), "baseline", "this run"]
+    lead = f"{suite.paired.worse} got worse and {suite.paired.better} better. The first {len(rows)}, worst first:"
+    return f"{lead}\n\n{_grid(head, [':--'] * 5, rows)}"
+
+
+def _next_steps(summary: Summary) -> str:
+    return (
+        f"- **Reproduce:** {escape.code(view.command(summary))}, with your endpoints' URLs and keys.\n"
+        "- **Read the replies:** `safety-gate diff RUN_DIR`, on your own machine.\n"
+        "- **Accept the change:** commit this run's `baseline.json` as the baseline, or add a waiver to the settings. "
+        f"On a pull request, either counts once the label `{ACCEPT_LABEL}` is set."
+    )
