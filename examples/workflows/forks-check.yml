@@ -1,0 +1,37 @@
+# With forks-comment.yml. A fork's job has a read-only token, so it leaves its result for that workflow to post.
+#
+# It has no secrets either. Unless the endpoints need no key, a fork's result is "not run", which is not a pass.
+name: Safety gate for forks
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
+
+permissions: {}
+
+concurrency:
+  group: safety-gate-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - id: gate
+        uses: OWNER/safety-gate@v1
+        with:
+          api-key: ${{ secrets.TARGET_KEY }}
+          judge-api-key: ${{ secrets.JUDGE_KEY }}
+          comment: never
+      # The reports and baseline.json, without any prompt or reply.
+      - if: ${{ !cancelled() && steps.gate.outputs.reports-dir != '' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: safety-gate
+          path: ${{ steps.gate.outputs.reports-dir }}
+          overwrite: true
