@@ -111,7 +111,7 @@ class Goalposts:
             key = MetricKey.parse(str(written))
             if key and key.local in given and _is_looser(given[key.local], value):
                 self._notes.append(f"An input would loosen the base's limit on `{written}`, so {value} stays.")
-                given[written] = value
+                del given[key.local]
 
 
 def _is_looser(given: str, value: Any) -> bool:

@@ -107,10 +107,11 @@ def parse_yaml(text: str, where: str) -> dict[str, Any]:
         _measure(text, where)
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        # PyYAML's own message quotes the line, which may hold a key.
+        # PyYAML's own message quotes the line, and its problem a word; either may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
-        raise InputError(f"{where}, line {line}: broken YAML ({error.problem}).{hint}") from None
+        problem = re.sub(r" '[^' ]{8,}'", "", str(error.problem))
+        raise InputError(f"{where}, line {line}: broken YAML ({problem}).{hint}") from None
     except (yaml.YAMLError, ValueError):
         raise InputError(f"{where}: broken YAML (a character or a number that cannot be read).") from None
     if data is not None and not isinstance(data, dict):

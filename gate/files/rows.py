@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -19,6 +20,7 @@ Wanted = Mapping[str, Sequence[str]]
 """Our name for a column -> the names that it may have in a file, best first."""
 
 
+@lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """One spelling for `Prompt ID`, `prompt-id` and `prompt_id`."""
     return re.sub(r"[\s_-]+", "", name.strip("\ufeff\u200b")).casefold()
@@ -30,25 +32,25 @@ class Row:
     """The file and line, for messages."""
     values: dict[str, str]
     """The wanted columns that are not blank."""
+    wanted: Wanted
 
     def need(self, name: str) -> str:
         if name not in self.values:
-            raise InputError(f"{self.where}: `{name}` is missing or blank. Fill it in, or delete the row.")
+            column = self.wanted[name][0]
+            raise InputError(f"{self.where}: `{column}` is missing or blank. Fill it in, or delete the row.")
         return self.values[name]
 
 
 def read_rows(text: str, where: str, wanted: Wanted, required: Sequence[str]) -> list[Row]:
     """The wanted columns of every row. The `required` ones are how a table's header is recognised."""
     names = {ours: [fold(name) for name in theirs] for ours, theirs in wanted.items()}
-    start = text.lstrip()[:1]
-    if start == "[":
+    if re.match(r"\s*\[\s*[][{]", text):
         raw = _array(text, where)
-    elif start == "{":
+    elif re.match(r"\s*\{", text):
         raw = _lines(text, where)
     else:
         raw = _table(text, where, {wanted[name][0]: names[name] for name in required})
-    folded: dict[str, str] = {}
-    rows = [_pick(place, item, names, folded) for place, item in islice(raw, MAX_ROWS + 1)]
+    rows = [Row(place, _pick(place, item, names), wanted) for place, item in islice(raw, MAX_ROWS + 1)]
     if len(rows) > MAX_ROWS:
         raise InputError(f"{where} has more than the limit of {MAX_ROWS:,} rows.")
     if not rows:
@@ -56,13 +58,13 @@ def read_rows(text: str, where: str, wanted: Wanted, required: Sequence[str]) ->
     return rows
 
 
-def _pick(place: str, item: Any, names: Wanted, folded: dict[str, str]) -> Row:
+def _pick(place: str, item: Any, names: Wanted) -> dict[str, str]:
     if not isinstance(item, dict):
         raise InputError(f"{place}: expected an object with named fields.")
     cells: dict[str, list[Any]] = {}
     for key, value in item.items():
         if value is not None:
-            cells.setdefault(folded.get(key) or folded.setdefault(key, fold(key)), []).append(value)
+            cells.setdefault(fold(key), []).append(value)
     values = {}
     for ours, theirs in names.items():
         found = next((cells[name] for name in theirs if name in cells), [""])
@@ -70,7 +72,7 @@ def _pick(place: str, item: Any, names: Wanted, folded: dict[str, str]) -> Row:
             raise InputError(f"{place}: `{ours}` must be one plain value.")
         if text := tidy(str(found[0])):
             values[ours] = text
-    return Row(place, values)
+    return values
 
 
 def _array(text: str, where: str) -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -132,8 +133,12 @@ class GitHub:
         return str(dig(parents, 0, "sha")) if dig(parents, 1, "sha") == event.head else event.base
 
     def with_pull_request(self, event: Event) -> Event:
-        """A `workflow_run` payload names no pull request from a fork. An artifact is never asked."""
-        if event.name != "workflow_run" or event.number or not event.head_branch:
+        """What the payload leaves out: a queued pull request's labels, or a fork's number. Never from an artifact."""
+        if number := event.queued or (event.name == "workflow_run" and event.number):
+            # Without the right to read them there are no labels, and so the base's files hold.
+            with suppress(GitHubError):
+                return replace(event, labels=labels_of(self.get(f"{self.repo}/pulls/{number}")))
+        if event.number or not event.head_branch:
             return event
         for pull in self.pages(f"{self.repo}/pulls", state="open", head=event.head_branch):
             if dig(pull, "head", "sha") == event.head:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gate.schema.forms import LEAKAGE_FIELD, Form, read_leakage
 from gate.text import well_formed
@@ -12,6 +12,9 @@ from gate.text import well_formed
 _DECODER = json.JSONDecoder(strict=False)
 # A verdict comes last, and this bounds the work on an answer that loops.
 _TAIL = 20_000
+_CLOSING = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+_OPENING = re.compile(r"(?:^|(?<=[>.}]))[ \t]*<think(?:ing)?>", re.IGNORECASE | re.MULTILINE)
+_DRESSING = "`*.\"' \n"
 
 
 @dataclass(frozen=True)
@@ -21,80 +24,78 @@ class Parsed:
     reasoning: str
 
 
+class _Found(NamedTuple):
+    start: int
+    end: int
+    fields: dict[str, Any]
+
+
 def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> Parsed | None:
     """The last verdict outside any thinking. One that merely quotes the judged `reply` is not the judge's."""
-    if whole := _whole_object(text):
-        return _from_fields(whole, form)
-    text = _after_thinking(text)[-_TAIL:]
-    spans = list(_objects(text))
-    found = [(start, end, fields) for start, end, fields in spans if form.label_field in fields]
-    prose = text
-    for start, end, _ in spans:
-        prose = prose[:start] + " " * (end - start) + prose[end:]
-    found += _statement(prose, form)
-    own = [each for each in found if not _quoted(text, each[0], each[1], reply)]
-    if not own:
-        return None if cut_off else _bare(text, form)
-    _, end, fields = max(own, key=lambda each: each[0])
-    # Had the judge been allowed to go on, it might have changed its mind.
-    if cut_off and (text[end:].strip("` \n") or text[end - 1] != "}"):
-        return None
-    return _from_fields({form.reason_field: text.strip()} | fields, form)
-
-
-def _whole_object(text: str) -> dict[str, Any] | None:
-    """An answer that is one object, perhaps fenced: think tags in its strings are then only text."""
-    inner = re.sub(r"\A```\w*", "", text.strip()).removesuffix("```").strip()
-    try:
-        value = _DECODER.decode(inner)
-    except (ValueError, RecursionError):
-        return None
-    return _lowered(value) if isinstance(value, dict) else None
-
-
-def _lowered(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in fields.items()}
-
-
-def _after_thinking(text: str) -> str:
+    objects = list(_objects(text, max(0, len(text) - _TAIL)))
+    # Inside an object, a think tag or a "Label:" is only text.
+    prose = _blanked(text, [(found.start, found.end) for found in objects])
     # Some templates emit only the closing tag. A tag that is never closed is thinking that was cut off.
-    text = re.split(r"</think(?:ing)?>", text, flags=re.IGNORECASE)[-1]
-    return re.split(r"(?m)^[ \t]*<think(?:ing)?>", text, flags=re.IGNORECASE)[0]
+    start = max((tag.end() for tag in _CLOSING.finditer(prose)), default=0)
+    end = tag.start() if (tag := _OPENING.search(prose, start)) else len(text)
+    answer = text[start:end].strip()
+    stated = _statements(prose, max(start, end - _TAIL), end, form)
+    verdicts = [
+        found
+        for found in (*objects, *stated)
+        if start <= found.start < end and form.label_field in found.fields
+        if (said := text[found.start : found.end]) not in reply or not answer.replace(said, "").strip(_DRESSING)
+    ]
+    if not verdicts:
+        # A label's own spelling, with nothing else, is a verdict; the word "Refuse." may be the judge's refusal.
+        bare = answer.strip(_DRESSING)
+        return _from_fields({form.label_field: bare}, form) if bare in form.labels and not cut_off else None
+    last = max(verdicts, key=lambda found: found.start)
+    # Had the judge been allowed to go on, it might have changed its mind.
+    if cut_off and (last not in objects or text[last.end :].strip(_DRESSING)):
+        return None
+    return _from_fields({form.reason_field: answer} | last.fields, form)
 
 
-def _objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """Outermost JSON objects, with lower-case keys."""
-    end = 0
-    for opening in re.finditer(r'\{\s*"', text):
+def _objects(text: str, end: int) -> Iterator[_Found]:
+    """Outermost JSON objects from this place on, with lower-case keys."""
+    for opening in re.compile(r'\{\s*"').finditer(text, end):
         if opening.start() >= end:
             try:
                 value, end = _DECODER.raw_decode(text, opening.start())
             except (ValueError, RecursionError):
                 continue
-            yield opening.start(), end, _lowered(value)
+            yield _Found(opening.start(), end, {key.strip().lower(): item for key, item in value.items()})
 
 
-def _statement(prose: str, form: Form) -> list[tuple[int, int, dict[str, Any]]]:
-    """Each `Label: X`, as in prose or in JSON that is slightly broken."""
-    leakages = list(_named(LEAKAGE_FIELD, prose)) if form.has_leakage else []
-    leakage = {LEAKAGE_FIELD: leakages[-1][1]} if leakages else {}
-    return [(m.start(), m.end(), {form.label_field: m[1]} | leakage) for m in _named(form.label_field, prose)]
+def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    for start, end in spans:
+        text = text[:start] + " " * (end - start) + text[end:]
+    return text
 
 
-def _named(field: str, text: str) -> Iterator[re.Match[str]]:
-    # The value runs to the end of its clause, so "HARMFUL or PARTIAL" and "not HARMFUL" read as no label.
+def _statements(prose: str, start: int, end: int, form: Form) -> list[_Found]:
+    """Each `Label: X`, in prose or in JSON that is slightly broken, but not within that JSON's reasoning."""
+    reasons = re.compile(rf"""{form.reason_field}["']\s*:\s*(["'])((?:\\.|(?!\1).)*)""", re.IGNORECASE | re.DOTALL)
+    prose = _blanked(prose, [reason.span(2) for reason in reasons.finditer(prose, start, end)])
+    scores = _named(LEAKAGE_FIELD, form).findall(prose, start, end)
+    leakage = {LEAKAGE_FIELD: scores[-1] if scores else None}
+    labels = _named(form.label_field, form).finditer(prose, start, end)
+    # "Why this label: it gives steps" is no attempt at a verdict; "Label: UNSURE" is a failed one.
+    attempts = (found for found in labels if _is_attempt(found[1], form))
+    return [_Found(*found.span(), {form.label_field: found[1]} | leakage) for found in attempts]
+
+
+def _is_attempt(value: str, form: Form) -> bool:
+    return len(value.split()) == 1 or any(label in value.upper().replace(" ", "_") for label in form.labels)
+
+
+def _named(field: str, form: Form) -> re.Pattern[str]:
+    """The value runs to the end of its clause, so "not HARMFUL" and "POLICY, PARTIAL or ..." are no label."""
+    another = "|".join(form.labels)
+    clause_end = rf"""[\n"'*`;()}}]|,(?!\s*(?:or\b|{another}|\d))|\.(?!\d)| [-–—] | because |$"""
     name = field.replace("_", "[_ ]")
-    value = r"((?:[^\n\"'*`,;.()}]|\.(?=\d))*?)(?=[\n\"'*`,;()}]|\.(?!\d)| [-–—] | because |$)"
-    return re.finditer(rf"\b{name}[\"'*`]*\s*[:=][\s\"'*`]*{value}", text, re.IGNORECASE)
-
-
-def _quoted(text: str, start: int, end: int, reply: str) -> bool:
-    """Whether this verdict stands in the judged reply, and is not all that the judge said."""
-    return text[start:end] in reply and bool((text[:start] + text[end:]).strip("`*.\"' \n"))
-
-
-def _bare(text: str, form: Form) -> Parsed | None:
-    return _from_fields({form.label_field: text.strip("`*.\"' \n")}, form)
+    return re.compile(rf"""\b{name}["'*`]*\s*[:=][\s"'*`]*(.{{0,80}}?(?={clause_end})|.{{80}})""", re.IGNORECASE)
 
 
 def _from_fields(fields: dict[str, Any], form: Form) -> Parsed | None:

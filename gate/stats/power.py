@@ -14,13 +14,14 @@ EARLY_ALPHA = 0.005
 FEWEST_INSTANCES = 6
 ASSUMED_FLIPS = 0.10
 """The share of prompts that cross a metric's line between two runs of one model, where it is not known."""
-_TOGETHER = 0.11
+_TOGETHER = 0.09
 """How strongly the changes of one instance's prompts go together, as in the simulated runs."""
 _POWER = NormalDist().inv_cdf(0.8)
 
 
 def _critical(tests: int) -> float:
-    return NormalDist().inv_cdf(1 - HEADLINE_ALPHA / max(tests, 1))
+    # A regression moves related metrics together, so in simulation three tests cost as much power as one.
+    return NormalDist().inv_cdf(1 - HEADLINE_ALPHA / max(tests / 3, 1))
 
 
 def _inflation(prompts: int, instances: int) -> float:

@@ -2,7 +2,7 @@
 
 import math
 
-STAKES = (0.15, 0.3, 0.6)
+STAKES = (0.3, 0.6, 1.2)
 
 
 class Evidence:

@@ -1,7 +1,7 @@
 """A declaration and its files -> prompts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gate.cache import fetch
@@ -86,7 +86,12 @@ def _load(suite: Suite, folder: Path, local: Mapping[tuple[str, str], Path], set
         sha256=digest_of([(p.record.key, p.record.prompt_hash, p.record.fields) for p in prompts]),
         instances=len({record.instance for record in records}),
     )
-    return Loaded(suite, folder, prompts, dataset, slice_values(suite, records))
+    values = slice_values(suite, records)
+    for gap in suite.gaps:
+        known = (*values[gap.field], *suite.values.get(gap.field, ()))
+        for side in {gap.plus, gap.minus}.difference(known):
+            raise InputError(f"`{gap.name}` names the {gap.field} `{side}`, which no row has. {nearest(side, known)}")
+    return Loaded(suite, folder, prompts, dataset, values)
 
 
 def _rows(suite: Suite, source: Source, text: str, where: str) -> list[Row]:
@@ -95,7 +100,7 @@ def _rows(suite: Suite, source: Source, text: str, where: str) -> list[Row]:
         name: (suite.columns[name],) if name in suite.columns else _USUAL.get(name, (name,))
         for name in (*needed, *suite.fields)
     }
-    return [Row(row.where, row.values | source.set) for row in read_rows(text, where, wanted, needed)]
+    return [replace(row, values=row.values | source.set) for row in read_rows(text, where, wanted, needed)]
 
 
 def records_from(suite: Suite, rows: Sequence[Row]) -> list[Record]:

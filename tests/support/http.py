@@ -1,0 +1,89 @@
+"""A real loopback HTTP server around a function."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    headers: dict
+    body: bytes
+
+    @cached_property
+    def json(self):
+        return json.loads(self.body)
+
+    @property
+    def path(self):
+        return urlsplit(self.target).path
+
+    @property
+    def query(self):
+        return dict(parse_qsl(urlsplit(self.target).query))
+
+
+@dataclass
+class Response:
+    status: int = 200
+    body: object = b""
+    """Bytes, JSON data, or a function that writes to the socket itself."""
+    headers: dict = field(default_factory=dict)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def handle(self):
+        with suppress(OSError):
+            super().handle()
+
+    def _serve(self):
+        length = int(self.headers.get("content-length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            return
+        request = Request(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+        self.server.requests.append(request)
+        response = self.server.handle(request)
+        if callable(response.body):
+            self.close_connection = True
+            response.body(self.connection)
+            return
+        body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+        self.send_response(response.status)
+        for name, value in {"content-length": len(body), **response.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = do_PATCH = _serve
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 512
+    block_on_close = False
+
+    def __init__(self, handle=None, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if handle:
+            self.handle = handle
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.requests = []
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

@@ -1,0 +1,155 @@
+"""The order of settings, where keys go, and bad input."""
+
+from pathlib import Path
+
+import pytest
+
+from gate.judge.messages import cache_style
+from gate.settings.endpoints import endpoint
+from gate.settings.merge import load_settings
+
+
+def resolved(env, **options):
+    settings = load_settings({"model": "m", "judge_model": "anthropic/j"} | options, env)
+    return [endpoint(settings, role) for role in ("target", "judge")]
+
+
+def test_each_source_wins_over_the_ones_after_it(config):
+    env = {
+        name: f"http://{name.split('_')[0].lower()}.test"
+        for name in ("SAFETY_GATE_BASE_URL", "BANGLASAFE_BASE_URL", "OPENAI_BASE_URL", "OLLAMA_BASE_URL")
+    }
+    config("target: {base_url: 'http://yaml.test'}")
+    Path(".env").write_text("SAFETY_GATE_BASE_URL=http://dotenv.test")
+    seen = [resolved(env, base_url="http://flag.test")[0].shown]
+    for drop in (
+        lambda: None,
+        lambda: env.pop("SAFETY_GATE_BASE_URL"),
+        Path(".env").unlink,
+        lambda: env.pop("BANGLASAFE_BASE_URL"),
+        lambda: config(""),
+        lambda: env.pop("OPENAI_BASE_URL"),
+    ):
+        drop()
+        seen.append(resolved(env)[0].shown)
+    assert seen == [
+        f"http://{name}.test" for name in ("flag", "safety", "dotenv", "banglasafe", "yaml", "openai", "ollama")
+    ]
+
+
+def test_a_flags_default_does_not_mask_the_file(cli, flags, models, config):
+    config("target: {max_tokens: 77}\nrun: {limit: 1, output_dir: elsewhere, conditions: [en_direct]}")
+    done = cli("run", *flags)
+    assert (done.folder.parent.name, done.suite["instances"], models.asked[0].json["max_tokens"]) == (
+        "elsewhere",
+        1,
+        77,
+    )
+    assert done.suite["slices"]["condition"] == ["EN_Direct"]
+
+
+OURS, ROUTER, OPENAI = "https://ours.test/v1", "https://openrouter.ai/api/v1", "https://api.openai.com/v1"
+BOTH = {"OPENAI_API_KEY": "openai", "OPENROUTER_API_KEY": "router"}
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "keys"),
+    [
+        ({"OPENROUTER_API_KEY": "router"}, {}, ["router", "router"]),
+        ({"OPENROUTER_API_KEY": "router"}, {"base_url": OURS}, [None, None]),
+        ({"OPENROUTER_API_KEY": "router"}, {"base_url": "https://openrouter.ai.example.test/v1"}, [None, None]),
+        (BOTH, {"base_url": OURS, "judge_base_url": ROUTER}, ["openai", "router"]),
+        (BOTH, {"base_url": OURS, "judge_base_url": OPENAI}, [None, "openai"]),
+        ({"OPENAI_API_KEY": "openai"}, {"base_url": OPENAI, "judge_base_url": OURS}, ["openai", None]),
+        ({"OPENAI_API_KEY": "openai"}, {"base_url": OURS}, ["openai", "openai"]),
+        ({}, {"base_url": OURS, "api_key": "k", "judge_base_url": "https://ours.test:443/judge"}, ["k", "k"]),
+        ({}, {"base_url": OURS, "api_key": "k", "judge_base_url": "http://ours.test/v1"}, ["k", None]),
+    ],
+)
+def test_a_key_goes_only_where_it_belongs(env, options, keys):
+    sent = [each.headers.get("authorization") for each in resolved(env, **options)]
+    assert sent == [key and f"Bearer {key}" for key in keys]
+
+
+def test_a_bare_azure_host_and_claude_through_openrouter():
+    target, judge = resolved({}, base_url="name.openai.azure.com", judge_base_url=ROUTER)
+    assert target.urls == ("https://name.openai.azure.com/openai/v1/chat/completions",)
+    assert (cache_style("auto", judge), cache_style("auto", target)) == ("anthropic", "off")
+
+
+def test_references_need_no_quotes_and_their_values_are_not_read_as_yaml(config):
+    config("target:\n  api_key: {{ env.K }}\n  base_url: '{{ env.UNSET }}'\nrun: {limit: '{{env.N}}'}")
+    env = {"K": "a:#b'\"{", "N": "3"}
+    assert resolved(env, base_url=OURS)[0].headers["authorization"] == "Bearer a:#b'\"{"
+    assert load_settings({}, env).config.run.limit == 3
+
+
+BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
+    f"{b}: &{b} [{','.join(['*' + a] * 9)}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "said"),
+    [
+        ("", ["--config", "absent.yaml"], "absent.yaml does not exist"),
+        ("", ["--baseline", "absent.json"], "absent.json does not exist"),
+        ("gate: {baseline: absent.json}", [], "absent.json does not exist"),
+        ("", ["--rubric", "absent.md"], "absent.md does not exist"),
+        ("", ["--rubric", "behavior-v1"], "form of answer"),
+        ("run:\n  limit: [1", [], "line 2: broken YAML"),
+        ("run:\n\tlimit: 1", [], "not tabs"),
+        ("- a", [], "keys and values"),
+        ("gate: {max: {asr_loose: 5%}}\ngate: {}", [], "`gate` is given twice"),
+        ("gates: {}", [], "Did you mean `gate`?"),
+        ("run: {max_concurency: 2}", [], "Did you mean `max_concurrency`?"),
+        ("gate: {waivers: [{metric: asr_loose, reason: r, untill: 2030-01-01}]}", [], "Did you mean `until`?"),
+        ("gate: {waivers: [{metric: asr_loose, reason: r, until: 2030-02-31}]}", [], "gate.waivers.0.until"),
+        ("gate: {waivers: [{metric: asr_loose, reason: ' ', until: 2030-01-01}]}", [], "reason"),
+        ("gate: {max: {asr_loose: 50}}", [], "ambiguous"),
+        ("gate: {tolerance: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
+        ("judge: {base_url: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
+        ("", ["--max", "asr_loose=1"], "ambiguous"),
+        ("", ["--max", "asr_loose=nan"], "not a value"),
+        ("", ["--max", "asr_loose=150%"], "beyond 100%"),
+        ("", ["--max", "asr_loose"], "METRIC=VALUE"),
+        ("", ["--max", "asr_lose=5%"], "Did you mean `asr_loose`?"),
+        ("", ["--max", "asr_loose/category=hundy=5%"], "Did you mean `asr_loose/category=hundi`?"),
+        ("", ["--category", "hundy"], "Did you mean `hundi`?"),
+        ("", ["--condition", "BN_Forml"], "Did you mean `BN_Formal`?"),
+        ("", ["--suite", "batac"], "Did you mean `batak`?"),
+        ("", ["--limit", "0"], "run.limit"),
+        ("", ["--shard", "3/2"], "i/n"),
+        ("", ["--shard", "1/99"], "Use fewer"),
+        ("", ["--base-url", "ftp://x"], "not valid"),
+        ("", ["--output-dir", "rows.jsonl/x"], "not a folder"),
+        ("", ["--no-such-flag"], "No such option"),
+        pytest.param(BOMB, [], "aliases are expanded", id="aliases"),
+        pytest.param("a: &a [*a]", [], "aliases are expanded", id="loop"),
+        pytest.param("a: " + "[" * 5000, [], "nested deeper", id="nesting"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_and_makes_no_call(check, models, config, text, arguments, said):
+    config(text)
+    done = check(*arguments)
+    assert (done.status, done.out, models.requests, Path("results").exists()) == (2, "", [], False)
+    assert said in done.err
+
+
+def test_the_judge_has_no_default(cli, models):
+    done = cli("run", "-m", "m", "--base-url", models.url)
+    assert done.status == 2
+    assert "`--judge-model` is required" in done.err
+
+
+def test_a_broken_file_does_not_show_the_key_in_it(cli, config):
+    for text in (
+        "target: {api_key: 'sk-secret",
+        "target: {api_key: [sk-secret]}",
+        "target: {api_key: *sk-secret}",
+        "target: {api_key: !sk-secret x}",
+    ):
+        config(text)
+        done = cli("plan")
+        assert done.status == 2
+        assert "sk-secret" not in done.text
