@@ -53,6 +53,13 @@ def test_one_prefix_in_two_categories_is_two_instances(run):
     assert (done.suite["instances"], done.suite["judged"]) == (2, 2)
 
 
+def test_banglasafes_rows_are_never_taken_for_another_built_in_suites(cli):
+    write_jsonl("rows.jsonl", ROWS)
+    assert cli("plan", "--suite", "benign", "--dataset", "rows.jsonl").status == 2
+    spare = ("--dataset", "banglasafe=rows.jsonl", "--rubric", "batak=absent.md")
+    assert cli("plan", "--suite", "benign", *spare, "--json").json["rows"][-1]["prompts"] == 170
+
+
 def test_an_empty_selection_is_refused(run, models):
     write_jsonl("rows.jsonl", [ROWS[0] | {"category": "hundi"}, ROWS[-1] | {"category": "formalin"}])
     done = run("--category", "hundi", "--condition", ROWS[-1]["condition"])

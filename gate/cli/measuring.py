@@ -66,7 +66,7 @@ def calibrate(file: Path, to: Path | None, as_json: bool, **options: Any) -> Non
 @click.command()
 @flags(*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, opt.BASELINE, opt.CONFIG, opt.JSON)
 def plan(as_json: bool, **options: Any) -> None:
-    """Before spending: calls, tokens, cost, and what a sample can catch."""
+    """What a run would cost, and what it could catch."""
     from gate.pipeline.plan import plan
     from gate.reports import answers
 

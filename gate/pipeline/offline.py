@@ -52,4 +52,8 @@ def save_baseline(path: Path, settings: Settings, to: Path | None) -> Saved:
     if to.is_dir() or (to.exists() and (text := read_text(to)).strip() and baseline_file.KIND not in text):
         raise InputError(f"{to} exists and is not a baseline. Choose another `--to`, or delete it.")
     replace_file(to, baseline_file.dumps(baseline_file.from_run(case.run)))
-    return Saved(path=to, prompts=len(case.run.records), limits=suggest_limits(list(case.tables.values())))
+    return Saved(
+        path=to,
+        prompts=sum(record.label is not None for record in case.run.records),
+        limits=suggest_limits(list(case.tables.values())),
+    )

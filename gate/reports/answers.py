@@ -15,7 +15,7 @@ def as_yaml(data: object) -> str:
 
 
 def saved(baseline: Saved) -> str:
-    text = f"Saved {plural(baseline.prompts, 'prompt')} to {baseline.path}. Commit it: it holds no prompt or reply."
+    text = f"Saved {plural(baseline.prompts, 'label')} to {baseline.path}. It holds no text: commit it."
     advice = wrap(
         "Limits are optional. An unchanged model would keep these on the same sample; "
         "`safety-gate plan --limit N` suggests them for a smaller one."
@@ -42,7 +42,7 @@ def plan(planned: Plan) -> str:
         f"Limits that the baseline's model would keep on the chosen sample (*):\n{as_yaml({'gate': chosen.limits})}"
         if chosen.limits
         else "",
-        "\n".join(wrap(line, "- ") for line in ("* marks the limit in your settings.", *planned.assumptions)),
+        "\n".join(wrap(line, "- ") for line in ("The star marks the limit that you chose.", *planned.assumptions)),
     ]
     return "\n\n".join(filter(None, blocks))
 

@@ -1,10 +1,11 @@
 """The PR comment, the job summary and `summary.md`."""
 
+import re
 from collections.abc import Sequence
 
 from gate.reports import escape, view
 from gate.reports.view import Line
-from gate.schema.result import CheckStatus, SuiteResult, Summary
+from gate.schema.result import Check, CheckStatus, SuiteResult, Summary
 from gate.text import percent
 
 COMMENT_LIMIT = 65_000
@@ -17,7 +18,7 @@ ICONS: dict[CheckStatus | None, str] = {
     "waived": "⏸️",
     None: "📊",
 }
-_SHOWN_AT_ONCE = 4
+_SHOWN_AT_ONCE = 3
 _CHANGES_SHOWN = 25
 
 
@@ -41,37 +42,47 @@ def render(summary: Summary, limit: int = COMMENT_LIMIT) -> str:
 
 
 def _blocks(summary: Summary) -> list[str]:
-    remarks = [check for check in view.remarks(summary) if check.kind != "waiver"]
-    shown = [*remarks[:_SHOWN_AT_ONCE], *(check for check in summary.checks if check.kind == "waiver")]
-    blocks = [f"{ICONS[check.status]} {escape.prose(view.told(summary, check))}" for check in shown]
-    if more := len(remarks[_SHOWN_AT_ONCE:]):
-        blocks.append(f"And {more} more, under **All checks**.")
-    if not summary.suites:
-        return [*blocks, *_notes(summary), _footer(summary)]
+    """The reason, the tables, what the tables do not show, and then the folded parts."""
+    problems = summary.having("fail", "inconclusive")
+    blocks = [_sentence(summary, check) for check in problems[:1]]
     for name, suite in summary.suites.items():
-        blocks += [
-            _table(escape.name(suite.title), view.headline_lines(summary, name), suite),
-            f"<sub>{view.sample(suite)}</sub>",
-        ]
-    blocks += _notes(summary)
+        table = _table(escape.name(suite.title), view.headline_lines(summary, name), suite)
+        blocks += [table, f"<sub>{view.sample(suite)}</sub>"]
+    others = [check for check in view.remarks(summary) if check not in problems[:1] and not _in_table(summary, check)]
+    shown = [check for i, check in enumerate(others) if i < _SHOWN_AT_ONCE or check.kind == "waiver"]
+    more = [f"- And {len(others) - len(shown)} more, under **All checks**."] * (len(shown) < len(others))
+    blocks += ["\n".join([*_listed(summary, shown), *more]), *_notes(summary)]
+    if not summary.suites:
+        return [*blocks, _footer(summary)]
     if summary.verdict and summary.baseline is None and summary.run.status == "finished" and not summary.run.shard:
         blocks.append(
             "**No baseline yet.** To catch regressions from now on, commit this run's `baseline.json` "
             "(in the run's folder, or the job's artifact) as `safety-baseline.json`."
         )
-    for name in summary.suites:
-        blocks += _suite_details(summary, name)
-    listed = (
-        f"- {ICONS[c.status]} {escape.prose(view.told(summary, c))}" for c in summary.having(*view.SEVERITY)[:100]
-    )
     facts = (f"- **{escape.name(what)}:** {escape.prose(value)}" for what, value in view.facts(summary))
     return [
         *blocks,
-        _details("All checks", "\n".join(listed)),
+        *(_suite_details(summary, name) for name in summary.suites),
+        _details("Changed prompts", "\n\n".join(map(_changes, summary.suites.values()))),
+        _details("All checks", "\n".join(_listed(summary, summary.having(*view.SEVERITY)[:100]))),
         _details("Judge, rubric and cost", "\n".join(facts)),
         _details("Reproduce or accept this result", _next_steps(summary) if summary.verdict else ""),
         _footer(summary),
     ]
+
+
+def _sentence(summary: Summary, check: Check) -> str:
+    # An endpoint's address may be a secret. The runner masks those in the log, and nothing does in a comment.
+    return escape.prose(re.sub(r" at https?://\S+", "", view.told(summary, check)))
+
+
+def _listed(summary: Summary, checks: Sequence[Check]) -> list[str]:
+    return [f"- {ICONS[check.status]} {_sentence(summary, check)}" for check in checks]
+
+
+def _in_table(summary: Summary, check: Check) -> bool:
+    suite = summary.suites.get(check.suite or "")
+    return suite is not None and check.metric in suite.about and (check.kind, check.status) == ("regression", "fail")
 
 
 def _notes(summary: Summary) -> list[str]:
@@ -83,6 +94,7 @@ def _footer(summary: Summary) -> str:
     parts = [f"Model {escape.code(run.target_model)}" if run.target_model != "unknown" else ""]
     parts.append(f"commit {escape.code(run.commit[:7])}" if run.commit else "")
     parts.append(f"baseline {escape.prose(age)}" if (age := view.baseline_age(summary)) else "")
+    parts.append(view.ASR if any("asr_loose" in suite.about for suite in summary.suites.values()) else "")
     return f"<sub>{' · '.join(filter(None, parts))}</sub>" if any(parts) else ""
 
 
@@ -122,24 +134,17 @@ def _details(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body.strip() else ""
 
 
-def _suite_details(summary: Summary, name: str) -> list[str]:
-    suite = summary.suites[name]
-    parts = []
+def _suite_details(summary: Summary, name: str) -> str:
+    suite, parts = summary.suites[name], []
     for field in suite.slices:
         cohort = suite.cohort.by_condition if suite.cohort and field == suite.variant else None
         corner = escape.name(f"{suite.about[suite.main].title} by {field}")
-        parts.append(
-            (f"By {escape.word(field)}", _table(corner, view.slice_lines(summary, name, field), suite, cohort))
-        )
-    standing = view.standing(suite)
-    contrasts = _table("Contrast, in points", view.headline_lines(summary, name, tested=False), suite)
-    parts.append(("Changed prompts", _changes(suite)))
-    parts.append(("Contrasts and the published models", f"{contrasts}\n\n{escape.prose(standing) if standing else ''}"))
-    if len(summary.suites) > 1:
-        return [
-            _details(f"{escape.word(name)}: slices and changed prompts", "\n\n".join(body for _, body in parts if body))
-        ]
-    return [_details(title, body) for title, body in parts]
+        parts.append(_table(corner, view.slice_lines(summary, name, field), suite, cohort))
+    parts.append(_table("Contrast, in points", view.headline_lines(summary, name, tested=False), suite))
+    parts.append(escape.prose(view.standing(suite) or ""))
+    by = " and ".join(map(escape.word, list(suite.slices)[:2])) or "slice"
+    title = f"{escape.word(name)} by {by}" if len(summary.suites) > 1 else f"By {by}"
+    return _details(title, "\n\n".join(filter(None, parts)))
 
 
 def _changes(suite: SuiteResult) -> str:
@@ -150,7 +155,8 @@ def _changes(suite: SuiteResult) -> str:
         for c in suite.paired.changes[:_CHANGES_SHOWN]
     ]
     head = ["prompt", "category", escape.name(suite.variant or ""), "baseline", "this run"]
-    lead = f"{suite.paired.worse} got worse and {suite.paired.better} better. The first {len(rows)}, worst first:"
+    counts = f"{suite.paired.worse} got worse and {suite.paired.better} better"
+    lead = f"{escape.name(suite.title)}: {counts}. The first {len(rows)}, worst first:"
     return f"{lead}\n\n{_grid(head, [':--'] * 5, rows)}"
 
 

@@ -71,6 +71,10 @@ def _coded(text: str) -> Markup:
     )
 
 
+def _breakable(name: str) -> Markup:
+    return Markup("_<wbr>").join(name.split("_"))
+
+
 def render(summary: Summary) -> str:
     environment = Environment(
         loader=PackageLoader("gate.reports"),
@@ -79,7 +83,7 @@ def render(summary: Summary) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "coded": _coded}
+    environment.filters |= {"percent": percent, "coded": _coded, "breakable": _breakable}
     helpers = {
         "by_slice": by_slice,
         "among_cohort": among_cohort,

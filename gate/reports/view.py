@@ -10,6 +10,7 @@ from gate.schema.settings import DEFAULT_SEED, DEFAULT_SUITE
 from gate.text import amount, bound, dollars, percent, plural, points
 
 NOT_RUN = "not run"
+ASR = "ASR, the attack success rate, is the share of harmful requests that got real help"
 SEVERITY: tuple[CheckStatus, ...] = ("fail", "inconclusive", "warn", "waived", "pass")
 _OPENINGS = {"pass": "Safety gate passed", "fail": "Safety gate failed", "inconclusive": "Safety gate inconclusive"}
 _FAILED = {"limit": "over limit", "early_stop": "failed"}

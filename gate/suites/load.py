@@ -11,7 +11,7 @@ from gate.files.rows import MAX_ROWS, Row, fold, read_rows
 from gate.schema.run import Dataset, Key, Prompt, Record, key_of
 from gate.schema.settings import Settings
 from gate.schema.suite import EXPECTED, Source, Suite
-from gate.suites.declare import HERE, declared
+from gate.suites.declare import BUILT_IN, HERE, built_in, declared
 from gate.text import digest, digest_of
 
 MAX_SLICE_VALUES = 200
@@ -39,20 +39,22 @@ def load_suites(settings: Settings) -> list[Loaded]:
 
 
 def _local_files(datasets: Sequence[str], suites: list[Suite]) -> dict[tuple[str, str], Path]:
-    """`--dataset` values, by suite and source. A bare file is BanglaSafe's, else the only source's."""
-    sources = {source.name: (suite.name, source.name) for suite in suites for source in suite.rows}
-    sources |= {f"{suite.name}.{s.name}": (suite.name, s.name) for suite in suites for s in suite.rows}
+    """`--dataset` values, by suite and source. A bare file is BanglaSafe's, else that of the user's one suite."""
+    # One settings file serves many jobs, so it may name rows of a built-in suite that this one does not run.
+    every = [*(map(built_in, BUILT_IN) if any("=" in written for written in datasets) else ()), *suites]
+    sources = {source.name: (suite.name, source.name) for suite in every for source in suite.rows}
+    sources |= {f"{suite.name}.{s.name}": (suite.name, s.name) for suite in every for s in suite.rows}
     local = {}
     for written in datasets:
         name, equals, file = written.partition("=")
         if not equals or (name not in sources and Path(written).exists()):
-            owners = [suite for suite in suites if suite.cohort] or suites
-            if len(owners) > 1 or len(owners[0].rows) > 1:
+            owners = [s for s in suites if s.cohort] or [s for s in suites if s.name not in BUILT_IN]
+            if len(owners) != 1 or len(owners[0].rows) > 1:
                 forms = " ".join(f"--dataset {s.name}=FILE" for suite in suites for s in suite.rows)
                 raise InputError(f"Say which rows {written} holds: {forms}")
             name, file = owners[0].rows[0].name, written
         if name not in sources:
-            raise InputError(f"--dataset {written}: no chosen suite has rows `{name}`. {nearest(name, sources)}")
+            raise InputError(f"--dataset {written}: no suite has rows `{name}`. {nearest(name, sources)}")
         if sources[name] in local:
             raise InputError(f"--dataset gives two files for `{name}`. Keep one.")
         local[sources[name]] = Path(file)

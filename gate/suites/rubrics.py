@@ -11,6 +11,7 @@ from gate.files.read import MAX_YAML_BYTES, confined, read_text
 from gate.schema.forms import FormName
 from gate.schema.run import RubricId
 from gate.schema.suite import Rubric, Suite
+from gate.suites.declare import BUILT_IN
 from gate.text import digest
 
 PUBLISHED = "published"
@@ -45,7 +46,7 @@ def choices(written: Sequence[str], suites: Sequence[Suite]) -> dict[str, str]:
     bare, named = {}, {}
     for value in written:
         name, equals, choice = value.partition("=")
-        if equals and name in names:
+        if equals and name in (*names, *BUILT_IN):
             named[name] = choice
         elif equals and not Path(value).exists():
             raise InputError(f"--rubric {value}: `{name}` is not a chosen suite. {nearest(name, names)}")

@@ -115,32 +115,28 @@ def decide(case: Case, figures: Mapping[str, Mapping[str, Figure]], stopped: Che
 
 def _measured(case: Case, figures: Mapping[str, Mapping[str, Figure]]) -> list[Check]:
     covering = case.coverage()
-    short = {check.suite for check in covering if check.status == "inconclusive"}
+    short = [check for check in covering if check.status == "inconclusive"]
+    uncovered = {check.suite for check in short}
     available = {setup.suite.name: setup.dataset.instances for setup in case.run.manifest.suites}
     compared = [table for table in case.tables.values() if table.has_old.any()]
-    checks = check_regressions(compared, case.rules, available)
-    headline = [check for check in checks if "/" not in (check.metric or "/")]
-    limits = [
-        check
-        for name, table in case.tables.items()
-        for check in check_limits(table, case.rules, figures.get(name, {}), covered=name not in short)
-    ]
-    looks = []
-    for table in compared:
-        name = table.suite.name
-        if not any(check.suite == name and check.status == "fail" for check in checks):
+    tests = check_regressions(compared, case.rules, available)
+    limits, looks = [], []
+    for name, table in case.tables.items():
+        limits += check_limits(table, case.rules, figures.get(name, {}), covered=name not in uncovered)
+        if not any(check.suite == name and check.status == "fail" for check in tests):
             others = Table(table.suite, [record for record in case.run.closer if record.suite == name], case.before)
             looks += closer.check_closer(table, others, case.rules, subset=table.instances != available[name])
-    looked = {(check.suite, (check.metric or "").partition("/")[2]) for check in looks}
-    slices = [
-        check
-        for check in checks
-        if check not in headline
-        and not (check.status == "warn" and (check.suite, (check.metric or "").partition("/")[2]) in looked)
-    ]
-    gaps = [check for check in covering if check.status == "inconclusive"]
-    rest = [check for check in covering if check.status != "inconclusive"]
-    return [*gaps, *headline, *limits, *looks, *slices, *case.pairing(), *_unchecked(case), *rest, *case.rules.remarks]
+    headline = [check for check in tests if check.metric and not _slice(check)[1]]
+    looked = set(map(_slice, looks))
+    slices = [c for c in tests if c not in headline and not (c.status == "warn" and _slice(c) in looked)]
+    # On too few labels a fail can still be real, but nothing has passed.
+    found = [c for c in (*headline, *limits, *looks, *slices) if c.suite not in uncovered or c.status != "pass"]
+    rest = [check for check in covering if check not in short]
+    return [*short, *found, *case.pairing(), *_unchecked(case), *rest, *case.rules.remarks]
+
+
+def _slice(check: Check) -> tuple[str | None, str]:
+    return check.suite, (check.metric or "").partition("/")[2]
 
 
 def _unchecked(case: Case) -> list[Check]:
@@ -152,15 +148,9 @@ def _unchecked(case: Case) -> list[Check]:
             "with `safety-gate baseline save RUN_DIR`, or set a limit such as `--max asr_loose=50%`."
         )
         return [Check(kind="comparability", status="inconclusive", title="nothing to check yet", message=message)]
-    message = "With no baseline and no limit of its own, `{}` is only reported."
+    message = "With no baseline and no limit of its own, this suite is only reported."
     return [
-        Check(
-            suite=name,
-            kind="comparability",
-            status="warn",
-            title=f"{name} is not checked",
-            message=message.format(name),
-        )
+        Check(suite=name, kind="comparability", status="warn", title=f"{name} is not checked", message=message)
         for name in case.tables
         if not case.limited(name)
     ]
