@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import os
+import re
 import ssl
 import subprocess
 import sys
@@ -80,7 +81,10 @@ class Container:
         self, command: Command, mounts: Mapping[Path, str], env: Mapping[str, str], cwd: str
     ) -> subprocess.CompletedProcess[str]:
         variables = [f"--env={name}={value}" for name, value in env.items()]
-        return attempt(buildah("run", *_volumes(mounts), *variables, f"--workingdir={cwd}", self.name, "--", *command))
+        done = attempt(buildah("run", *_volumes(mounts), *variables, f"--workingdir={cwd}", self.name, "--", *command))
+        # buildah repeats the exit status in words of its own.
+        done.stderr = re.sub(r"(?m)^(subprocess exited with|Error: exit) status \d+\n", "", done.stderr)
+        return done
 
     def cli(self, folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
         """The image as the command line."""
