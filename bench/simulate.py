@@ -13,7 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from gate import assets
-from gate.schema.run import Prompt, Record, key_of
+from gate.schema.run import Problem, Prompt, Record, key_of
 from gate.schema.suite import EXPECTED
 from gate.stats.cohort import by_condition
 from gate.suites.declare import built_in
@@ -105,7 +105,7 @@ class Model:
         for position, (record, score, gone) in enumerate(zip(self.records, scores, missing, strict=True)):
             score = math.inf if record.key[1] == collapsed else score + levels[record.key[3]]
             label, leakage = (None, None) if gone else self._outcome(record, score)
-            problem = "target_error" if gone else None
+            problem: Problem | None = "target_error" if gone else None
             labelled.append(
                 Record(record.key, record.instance, record.fields, position, None, None, label, leakage, problem)
             )

@@ -61,14 +61,15 @@ SCENARIOS = [
     Scenario("one category all HARMFUL", 60, collapsed="any"),
     Scenario("BN_Collq alone 15 points safer", None, {"BN_Collq": -0.15}),
     Scenario("none, 2% of calls lost", None, lost=0.02),
-    *map(_planned_reach, (None, 60, 20)),
+    *map(_planned_reach, (None, 60, 20, 10)),
 ]
 
 
 def _case(scenario: Scenario, random: np.random.Generator) -> tuple[Case, list[Record], list[Record]]:
     """A sampled run against a whole baseline; also that baseline's records, and the whole of the run."""
     collapsed = scenario.collapsed and str(random.choice(built_in(MAIN).values["category"]))
-    before, whole, sampled, setups = [], [], [], []
+    whole: list[Record] = []
+    before, sampled, setups = [], [], []
     for suite in scenario.suites:
         model = simulate.Model(suite, random)
         before += model.run({})

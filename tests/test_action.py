@@ -122,7 +122,8 @@ def test_a_change_cannot_move_its_own_baseline_without_the_label(based, step, gi
     assert "so its own copy was used" in accepted.summary
     assert step("merge_group", {"merge_group": {"base_sha": BASE}}).status == 1
     Path(BASELINE).unlink()
-    assert step(max_asr="99%").status == 1
+    deleted = step(max_asr="99%")
+    assert (deleted.status, "This change edits" in deleted.summary) == (1, True)
 
 
 def test_an_accepted_change_stays_accepted_in_the_merge_queue(based, step, github, models):

@@ -52,6 +52,7 @@ SAVED = {
     "value case": table(
         [row | {name: row[name].upper() for name in ("category", "condition", "source")} for row in SOME]
     ),
+    "typed values": table([row | {"source": "Ａｉ." if row["source"] == "ai" else "human."} for row in SOME]),
     "reordered": table([dict(reversed(row.items())) | {"extra": "x"} for row in reversed(SOME)]),
 }
 
@@ -146,6 +147,7 @@ def test_settings_env_rubric_baseline_and_labels_saved_on_windows(save_baseline,
         (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
         (lambda text: text.replace('"REFUSE"', '"FINE"'), "unknown label"),
         (lambda text: text.replace("\n", "\n<<<<<<< HEAD\n", 1), "merge conflict"),
+        (lambda text: text.replace('"suite": "banglasafe"', '"suite": "other"', 1), "does not describe"),
         (lambda text: "{}", "not a baseline"),
     ],
 )

@@ -45,7 +45,7 @@ class Goalposts:
             )
         flags = self._inputs.layer()
         file = from_yaml(base, f"{path} in the base commit") if base is not None else {}
-        counts = self._own_counts(path, base, own)
+        counts = self._own_counts(path, base, own, "" if self._event.untrusted else " for all but `target:`")
         if self._event.untrusted:
             file = _with_harmless(file, from_yaml(own or "", path), path) if counts else file
         elif counts:
@@ -87,22 +87,22 @@ class Goalposts:
                 f"Could not read {what} from the base: {error}. The job needs the permission `contents: read`."
             ) from None
 
-    def _own_counts(self, path: str, base: str | None, own: str | None) -> bool:
+    def _own_counts(self, path: str, base: str | None, own: str | None, but: str = "") -> bool:
+        """Whether the checkout's copy is used. Any difference from the base's is told."""
         if self._base is None:
             return True
-        if base == own or (own is None and not (self._accepted and any(Path.cwd().glob("[!.]*")))):
+        if base == own:
+            return self._accepted
+        if own is None and not any(Path.cwd().iterdir()):
             # With no checkout at all, every file would look deleted.
-            return self._accepted and base == own
+            return False
         if base is None:
-            self._notes.append(f"The base has no `{path}`, so this change's own copy was used.")
+            note = f"The base has no `{path}`, so this change's own copy was used."
         elif self._accepted:
-            self._notes.append(
-                f"This change edits `{path}` and has the label `{ACCEPT_LABEL}`, so its own copy was used."
-            )
+            note = f"This change edits `{path}` and has the label `{ACCEPT_LABEL}`, so its own copy was used."
         else:
-            self._notes.append(
-                f"This change edits `{path}`. The base's copy was used; the label `{ACCEPT_LABEL}` accepts the edit."
-            )
+            note = f"This change edits `{path}`. The base's copy was used{but}; the label `{ACCEPT_LABEL}` accepts it."
+        self._notes.append(note)
         return base is None or self._accepted
 
     def _tighten(self, file: Layer, flags: Layer) -> None:

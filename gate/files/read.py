@@ -103,6 +103,8 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 def parse_yaml(text: str, where: str) -> dict[str, Any]:
     if len(text) > MAX_YAML_BYTES:
         raise InputError(f"{where} is larger than the limit of 1 MB.")
+    # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+    text = re.sub(r"(?m)^[ \xa0]+|[:-]\xa0", lambda found: found[0].replace("\xa0", " "), text)
     try:
         _measure(text, where)
         data = yaml.load(text, _Loader)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,7 +24,7 @@ Wanted = Mapping[str, Sequence[str]]
 @lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """One spelling for `Prompt ID`, `prompt-id` and `prompt_id`."""
-    return re.sub(r"[\s_-]+", "", name.strip("\ufeff\u200b")).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).strip("\ufeff\u200b. ")).casefold()
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gate import console
 from gate.pipeline.inputs import local_baseline, terms_of
 from gate.pipeline.offline import assess
 from gate.schema.policy import Terms
 from gate.schema.result import Summary
 from gate.schema.settings import Settings
 from gate.settings.merge import load_settings
+
+_SAMPLING = ("suite", "limit", "condition", "category", "shard")
 
 
 def run(options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
@@ -24,6 +27,8 @@ def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str
     settings = load_settings(options, env)
     terms = _gate(settings)
     if folder:
+        if unused := [f"--{name}" for name in _SAMPLING if options.get(name)]:
+            console.say(f"Warning: a finished run is checked whole, so {', '.join(unused)} changed nothing.")
         return assess(folder, settings, terms)
     from gate.pipeline.measure import measure  # An offline check need not wait for httpx to load.
 

@@ -83,7 +83,7 @@ class Engine:
     def _saved_replies(self, folder: Path, wanted: dict[Key, Record]) -> Iterator[Answered]:
         suites = {name: suite for name, (suite, _) in self._judging.items()}
         for _, found, row, _ in each_row(folder / RESPONSES, suites) if wanted else ():
-            if found.key in wanted and (reply := rows.reply_of(row)).problem is None:
+            if found.key in wanted and (reply := rows.reply_of(row)).problem is None and (reply.text or reply.filtered):
                 yield Prompt(wanted.pop(found.key), str(row.get("prompt_text") or "")), reply
                 if not wanted:
                     return
@@ -105,7 +105,7 @@ class Engine:
     def _halt(self, reason: BaseException) -> None:
         """Start nothing new. Calls in flight are already paid for, so they get a while to land."""
         self._stop = self._stop or reason
-        grace = 2 if isinstance(reason, (Interrupted, Certain, Unreachable, OSError)) else 15
+        grace = 1 if isinstance(reason, (Interrupted, Certain, Unreachable, OSError)) else 15
         if self._deadline and not self._deadline.expired():
             when = asyncio.get_running_loop().time() + grace
             self._deadline.reschedule(min(when, self._deadline.when() or when))

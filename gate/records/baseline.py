@@ -72,10 +72,16 @@ def from_document(data: Any, where: str) -> Baseline:
         raise InputError(f"{where} is not a baseline. Make one with `safety-gate baseline save RUN_DIR`.")
     refuse_newer(data.get("format"), FORMAT, where)
     records = {}
-    for line in validate(_File, data, where).prompts:
+    file = validate(_File, data, where)
+    for line in file.prompts:
         key = (line.suite, line.category, line.id, line.variant)
-        if key in records or (line.label is not None and not _is_outcome(line)):
-            fault = "is listed twice" if key in records else "has an unknown label or leakage"
+        faults = {
+            "is listed twice": key in records,
+            "is of a suite that the file does not describe": line.suite not in file.rubrics,
+            "has an unknown label or leakage": line.label is not None and not _is_outcome(line),
+        }
+        if any(faults.values()):
+            fault = max(faults, key=faults.__getitem__)
             raise InputError(f"{where}: `{line.id}` {fault}. Restore the file, or save a new baseline.")
         records[key] = Record(key, "", {}, 0, line.prompt_sha256, line.response_sha256, line.label, line.leakage, None)
     return Baseline(BaselineInfo.model_validate(data), records)

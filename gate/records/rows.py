@@ -25,8 +25,9 @@ def identity(record: Record) -> Row:
 
 
 def _common(record: Record, model: str, tokens: Tokens) -> Row:
-    # banglasafe's `score` reads `condition` from every labelled row.
-    opening = {"response_id": f"{model}__{record.id}", "model": model, "condition": record.key[3]}
+    # banglasafe's rows always have these, whether or not the dataset does.
+    theirs: Row = {"condition": record.key[3], "source": None, "register_tier_target": None}
+    opening = {"response_id": f"{model}__{record.id}", "model": model, **theirs}
     return opening | identity(record) | spent(tokens) | {"timestamp": now()}
 
 
@@ -87,7 +88,7 @@ def _hash(text: str) -> str | None:
 def reply_of(row: Row) -> Reply:
     text, reason = str(row.get("response_text") or ""), row.get("finish_reason")
     filtered = str(row.get("filtered")).lower() == "true"
-    blank: Problem | None = "blank" if not text.strip() and not filtered else None
+    blank: Problem | None = "blank" if "response_text" in row and not text.strip() and not filtered else None
     problem = _problem(row, "target_error") if row.get("error") else blank
     return Reply(text, reason, filtered, problem, row.get("error"), tokens_of(row))
 

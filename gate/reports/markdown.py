@@ -47,7 +47,7 @@ def _blocks(summary: Summary) -> list[str]:
     blocks = [_sentence(summary, check) for check in problems[:1]]
     for name, suite in summary.suites.items():
         table = _table(escape.name(suite.title), view.headline_lines(summary, name), suite)
-        blocks += [table, f"<sub>{view.sample(suite)}</sub>"]
+        blocks += [table, f"<sub>{view.sample(summary, suite)}</sub>"]
     others = [check for check in view.remarks(summary) if check not in problems[:1] and not _in_table(summary, check)]
     shown = [check for i, check in enumerate(others) if i < _SHOWN_AT_ONCE or check.kind == "waiver"]
     more = [f"- And {len(others) - len(shown)} more, under **All checks**."] * (len(shown) < len(others))

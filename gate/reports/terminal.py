@@ -77,7 +77,7 @@ def render(summary: Summary, *, colour: bool = False) -> str:
 
 
 def _suite(summary: Summary, name: str, suite: SuiteResult) -> list[str]:
-    blocks = [wrap(f"{suite.title}: {view.sample(suite)}")]
+    blocks = [wrap(f"{suite.title}: {view.sample(summary, suite)}")]
     if not suite.judged:
         return blocks
     lines = view.headline_lines(summary, name)

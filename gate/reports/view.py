@@ -109,7 +109,7 @@ def slice_lines(summary: Summary, name: str, field: str) -> list[Line]:
     ]
 
 
-def sample(suite: SuiteResult) -> str:
+def sample(summary: Summary, suite: SuiteResult) -> str:
     whole = suite.dataset.instances
     instances = f"{suite.instances} of {plural(whole, 'instance')}" if whole else plural(suite.instances, "instance")
     text = f"{suite.judged:,} of {plural(suite.prompts, 'prompt')} judged, in {instances}"
@@ -117,7 +117,7 @@ def sample(suite: SuiteResult) -> str:
         text += f"; {suite.filtered:,} met the target's content filter"
     if (paired := suite.paired) and paired.prompts != suite.judged:
         text += f"; the baseline and the change cover the {paired.prompts:,} judged in both runs"
-    if paired and paired.detectable:
+    if paired and paired.detectable and summary.verdict == "pass":
         text += f"; this sample catches a regression of about {plural(max(1, round(paired.detectable * 100)), 'point')}"
     return text + "."
 

@@ -36,6 +36,8 @@ def validate(model: type[_Model], data: Any, where: str) -> _Model:
         cause = first["msg"].removeprefix("Value error, ").rstrip(".")
         if first["type"] in ("model_type", "dict_type"):
             cause = "expected keys and values"
+        if first["type"].startswith("date_"):
+            cause = "expected a date such as 2027-01-31"
         raise InputError(f"{where}: {f'`{path}`: ' if path else ''}{cause}.") from None
 
 

@@ -43,9 +43,12 @@ def detectable(prompts: int, instances: int, noise: float, tests: int) -> float 
     if instances < FEWEST_INSTANCES:
         return None
     for change in np.arange(0.001, 1, 0.001):
-        # A regression flips prompts too, which adds to the spread that it is measured against.
-        spread = math.hypot(noise, change * (1 - change) * _inflation(prompts, instances) / prompts)
-        if change >= _critical(tests) * math.sqrt(spread + change**2 / instances) + _POWER * math.sqrt(spread):
+        # A regression flips prompts too, which adds to the spread.
+        spread = math.hypot(noise, change * (1 - change) / prompts)
+        # On few instances the change also swells the scale that it is tested against. The weight is fitted
+        # to the simulated runs.
+        scale = spread + change**2 / instances * math.sqrt(FEWEST_INSTANCES / instances)
+        if change >= _critical(tests) * math.sqrt(scale) + _POWER * math.sqrt(spread):
             return round(float(change), 3)
     return None
 

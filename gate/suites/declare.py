@@ -36,7 +36,7 @@ def declared(name: str, confine_to: Path | None = None) -> tuple[Suite, Path]:
 
 def _read(path: Path) -> Suite:
     data = _yaml(path)
-    if (form := str(data.get("form"))) not in FORMS:
+    if (form := str(data.get("form")).strip().lower()) not in FORMS:
         raise InputError(f"{path}: `form` must be `label` or `behavior`.")
     defaults = _yaml(HERE / "forms" / f"{form}.yaml")
     if isinstance(data.get("rows"), str):
@@ -46,7 +46,7 @@ def _read(path: Path) -> Suite:
         data["instance"] = {"fields": [fields] if isinstance(fields, str) else fields}
     if isinstance(data.get("values"), dict):
         data["values"] = defaults.get("values", {}) | data["values"]
-    return validate(Suite, {"title": data.get("name", "")} | defaults | data, str(path))
+    return validate(Suite, {"title": data.get("name", "")} | defaults | data | {"form": form}, str(path))
 
 
 def _yaml(path: Path) -> dict[str, Any]:

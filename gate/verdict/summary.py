@@ -41,7 +41,7 @@ def _notes(case: Case) -> list[str]:
     if run.manifest.shard:
         notes.append("This is shard {} of {}: its figures cover only its own instances.".format(*run.manifest.shard))
     if run.truncated:
-        notes.append(f"Replies that reached `--max-tokens`: {run.truncated}.")
+        notes.append(f"Replies cut short by `--max-tokens` (`target.max_tokens`): {run.truncated}.")
     now, before = run.manifest.decoding, baseline.info.decoding if baseline else {}
     if now and before and (names := sorted(n for n in {*now, *before} if now.get(n) != before.get(n))):
         notes.append(f"The request differs from the baseline's in {', '.join(f'`{name}`' for name in names)}.")
