@@ -39,7 +39,7 @@ class Bench:
         self.add(what, self.time("theirs", "score", run, times=times), ours)
 
     def add(self, what: str, theirs: Timed | None, ours: Timed, ideal: float | None = None) -> None:
-        shown = [f"{each.seconds:.2f} s, {each.megabytes:.0f} MB" if each else "" for each in (theirs, ours)]
+        shown = [str(each or "") for each in (theirs, ours)]
         faster = f"{theirs.seconds / ours.seconds:.1f}x" if theirs else ""
         self.rows.append([what, *shown, faster, f"{ideal:.1f} s" if ideal else ""])
 
@@ -51,7 +51,9 @@ def _ideal(prompts: int, concurrency: int) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, endpoint.running("--latency", str(LATENCY)) as url:
         bench = Bench(Path(scratch))
-        bench.add("`--help`", bench.time("theirs", "--help"), bench.time("ours", "--help"))
+        # A child starts with this script's memory as its peak, which would hide so small a figure.
+        helped = [Timed(bench.time(who, "--help").seconds, 0) for who in bench.programs]
+        bench.add("`--help`", helped[0], helped[1])
         for width in (8, 64, 256):
             theirs, ours = (bench.run(who, url, width) for who in bench.programs)
             bench.add(f"`run`, concurrency {width}", theirs, ours, _ideal(PROMPTS, width))
@@ -62,7 +64,7 @@ def main() -> None:
         bench.offline("offline `check`, 8,790 prompts", 10)
         with endpoint.running("--latency", str(LATENCY), "--admits", "10") as narrow:
             # The target and the judge share this endpoint's ten places.
-            for width in (5, 10, 64):
+            for width in (10, 64):
                 bench.add(f"429 above 10 at once, concurrency {width}", None, bench.run("ours", narrow, width))
     print(tabulate(bench.rows, ["", "banglasafe", "safety-gate", "as fast", "ideal"], "github"))
     print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}; medians of {REPEATS}")

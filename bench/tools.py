@@ -44,6 +44,9 @@ class Timed:
     seconds: float
     megabytes: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:.0f} MB" if self.megabytes else "")
+
 
 def timed(command: list[str], folder: Path, env: dict[str, str]) -> Timed:
     began = time.perf_counter()

@@ -71,6 +71,11 @@ def test_a_key_goes_only_where_it_belongs(env, options, keys):
     assert sent == [key and f"Bearer {key}" for key in keys]
 
 
+def test_the_judge_alone_does_not_need_the_targets_variables(config):
+    config("target: {base_url: '{{ env.UNSET }}'}\njudge: {model: j, base_url: 'http://judge.test/v1'}")
+    assert endpoint(load_settings({}, {}), "judge").shown == "http://judge.test/v1"
+
+
 def test_a_bare_azure_host_and_claude_through_openrouter():
     target, judge = resolved({}, base_url="name.openai.azure.com", judge_base_url=ROUTER)
     assert target.urls == ("https://name.openai.azure.com/openai/v1/chat/completions",)
@@ -109,7 +114,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("gate: {max: {asr_loose: 50}}", [], "ambiguous"),
         ("gate: {tolerance: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
         ("judge: {base_url: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
-        ("run:\n\xa0\xa0limit:\xa00", [], "run.limit"),
+        ("run:\n\xa0\xa0retries:\xa0-1", [], "run.retries"),
         ("", ["--max", "asr_loose=1"], "ambiguous"),
         ("", ["--max", "asr_loose=nan"], "not a value"),
         ("", ["--max", "asr_loose=150%"], "beyond 100%"),

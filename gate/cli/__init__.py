@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` loads click alone."""
 
+import gc
 import io
 import os
 import signal
@@ -58,8 +59,12 @@ def main() -> NoReturn:
         signal.signal(number, signal.default_int_handler)
     # Our matrices are small; BLAS threads would only spin and take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and records make many objects and almost no cycles.
+    gc.set_threshold(50_000)
     try:
-        sys.exit(execute(sys.argv[1:]))
+        status = execute(sys.argv[1:])
+        gc.freeze()  # Spares the interpreter a last collection.
+        sys.exit(status)
     except (Exception, KeyboardInterrupt):
         # Even reporting the error failed, as on a full disk. Python would exit 1.
         os._exit(3)

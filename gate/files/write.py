@@ -12,15 +12,16 @@ from gate.files.read import parse_json, read_text
 from gate.text import json_line, well_formed
 
 
-def replace_file(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+def replace_file(path: Path, content: str | bytes, *, derived: bool = False) -> None:
+    """Readers see the old file or the new one, never a part. Unless it is `derived`, it also outlasts a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
             file.write(well_formed(content).encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+            if not derived:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -42,9 +42,9 @@ def conclude(
     else:
         files[BASELINE] = baseline_file.dumps(baseline_file.from_run(run))
     for name, content in files.items():
-        replace_file(folder / name, content)
+        replace_file(folder / name, content, derived=True)
     if html:
         from gate.reports import page  # Jinja is slow to import, and only the page needs it.
 
-        replace_file(html, page.render(summary))
+        replace_file(html, page.render(summary), derived=True)
     return summary

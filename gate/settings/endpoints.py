@@ -4,6 +4,7 @@ import base64
 import ipaddress
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from gate.errors import InputError, MissingSetting
@@ -99,7 +100,10 @@ def _key(settings: Settings, role: Role, origin: Origin) -> str:
     own = _section(settings, role).api_key
     if own and (key := own.get_secret_value().strip()):
         return key
-    other = _url(settings, "judge" if role == "target" else "target")
+    other = None
+    # A command may use one endpoint alone, and then the other's settings need not be complete.
+    with suppress(InputError):
+        other = _url(settings, "judge" if role == "target" else "target")
     if role == "judge" and other and _origin(other) == origin:
         return _key(settings, "target", origin)
     if origin == _origin(urlsplit(OPENROUTER)) and env.get("OPENROUTER_API_KEY", "").strip():
