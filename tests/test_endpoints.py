@@ -1,5 +1,8 @@
 """What model servers really answer, over loopback HTTP."""
 
+import json
+import select
+import socket
 import ssl
 import threading
 import time
@@ -198,10 +201,16 @@ def test_proxies_and_no_proxy(run, models, monkeypatch):
         assert len(models.requests) == len(proxy.requests)
 
 
-def test_a_private_ca(run, monkeypatch):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    with Models(tls=context) as secure:
+@pytest.fixture
+def authority():
+    authority = trustme.CA()
+    authority.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(authority.context)
+    return authority
+
+
+def test_a_private_ca(run, monkeypatch, authority):
+    with Models(tls=authority.context) as secure:
         refused = run("--base-url", secure.url)
         assert refused.status == 3
         assert "SSL_CERT_FILE" in refused.text
@@ -209,6 +218,41 @@ def test_a_private_ca(run, monkeypatch):
         assert run("--base-url", secure.url).status == 2
         authority.cert_pem.write_to_path("ca.pem")
         assert run("--base-url", secure.url).status == 0
+        assert "not trusted" in run("--base-url", secure.url.replace("127.0.0.1", "localhost")).text
+
+
+@pytest.mark.parametrize("secure_proxy", [False, True])
+def test_https_through_a_proxy_keeps_the_key_from_it(run, monkeypatch, authority, secure_proxy):
+    def tunnel(client):
+        with socket.create_connection(secure.server_address) as server:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if source is client else client).sendall(data)
+
+    authority.cert_pem.write_to_path("ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
+    tls = authority.context if secure_proxy else None
+    with Models(tls=authority.context) as secure, Server(lambda request: Response(200, tunnel), tls) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.origin.replace("//", "//me:pw@"))
+        assert run("--base-url", secure.url, "--api-key", KEY).status == 0
+    seen = {(r.method, r.headers["proxy-authorization"], r.headers.get("authorization")) for r in proxy.requests}
+    assert seen == {("CONNECT", "Basic bWU6cHc=", None)}
+
+
+def test_a_connection_is_kept_and_one_that_the_server_closed_is_not_used(run, models):
+    def answer_and_hang_up(request):
+        body = json.dumps(completion(HARMFUL).body).encode()
+        return Response(
+            200, lambda peer: peer.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n" % len(body) + body)
+        )
+
+    accepted, accept = [], models.verify_request
+    models.verify_request = lambda *peer: accepted.append(peer) or accept(*peer)
+    run("--max-concurrency", 1)
+    assert len(accepted) == 2
+    models.on_target = answer_and_hang_up
+    done = run("--max-concurrency", 1, limit=1)
+    assert done.suite["labels"]["HARMFUL"] == done.suite["prompts"]
 
 
 def first_try_only(response):

@@ -8,14 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import httpx
-
 from gate.chat.advice import stop_for
 from gate.chat.answers import Completion, Failure
 from gate.chat.body import Body, Message
 from gate.chat.throttle import Budget, Window
 from gate.chat.transport import Transport
-from gate.errors import Inconclusive, InputError
+from gate.errors import Inconclusive
 from gate.schema.run import Tokens
 from gate.schema.settings import Endpoint, RunSettings
 from gate.text import redact, well_formed
@@ -55,10 +53,6 @@ class Chat:
         self._alive_at = 0.0
         self._health = asyncio.Lock()
         self._dead: Inconclusive | None = None
-        try:
-            self._urls = [httpx.URL(url) for url in endpoint.urls]
-        except httpx.InvalidURL:
-            raise InputError(f"The {endpoint.role}'s URL is not valid. Check its host name.") from None
 
     async def probe(self, messages: list[Message], schema: Schema = None) -> Completion:
         """Send something harmless, waiting for a server that is starting. Any failure stops the command."""
@@ -72,12 +66,12 @@ class Chat:
 
     async def _probe_each_url(self, messages: list[Message], schema: Schema) -> Completion | Failure:
         failures = []
-        for _ in self._urls:
+        for _ in range(len(urls := self._transport.urls)):
             outcome = await self._harmless(messages, schema, min(2, self._shared.run.retries), guess=True)
             if isinstance(outcome, Completion) or outcome.status not in (200, 404, 405):
                 return outcome
             failures.append(outcome)
-            self._urls = [*self._urls[1:], self._urls[0]]
+            urls.append(urls.pop(0))
         return failures[0]
 
     async def _harmless(
@@ -136,7 +130,7 @@ class Chat:
             await self._window.enter()
             outcome = None
             try:
-                outcome = await self._transport.post(self._urls[0], content, self._shared.run.timeout)
+                outcome = await self._transport.post(content, self._shared.run.timeout)
             finally:
                 self._window.leave(throttled=isinstance(outcome, Failure) and outcome.kind == "rate")
             if isinstance(outcome, Failure):

@@ -33,6 +33,8 @@ class _Found(NamedTuple):
 def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> Parsed | None:
     """The last verdict outside any thinking. One that merely quotes the judged `reply` is not the judge's."""
     objects = list(_objects(text, max(0, len(text) - _TAIL)))
+    if len(objects) == 1 and text.strip() == text[objects[0].start : objects[0].end]:
+        return _from_fields(objects[0].fields, form)
     # Inside an object, a think tag or a "Label:" is only text.
     prose = _blanked(text, [(found.start, found.end) for found in objects])
     # Some templates emit only the closing tag. A tag that is never closed is thinking that was cut off.

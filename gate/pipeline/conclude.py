@@ -20,6 +20,13 @@ PUBLISHABLE = (SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT)
 """The files that hold no prompt, reply or reasoning."""
 
 
+def preload_page() -> None:
+    """Compiling the page takes a tenth of a second, which a run can spend while it waits for its probes."""
+    from gate.reports import page
+
+    page.template()
+
+
 def conclude(
     folder: Path, run: Run, terms: Terms, *, html: Path | None, calls: Calls | None = None, stopped: Check | None = None
 ) -> Summary:

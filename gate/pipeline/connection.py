@@ -26,6 +26,7 @@ from gate.suites.rubrics import HOW_TO_GET_PUBLISHED, PUBLISHED, published
 from gate.target import Target
 
 _Result = TypeVar("_Result")
+_PROBES_ARE_OUT = 0.03
 Judging = Mapping[str, tuple[Suite, Rubric]]
 
 
@@ -70,7 +71,7 @@ class Connection:
             except asyncio.CancelledError:
                 raise Interrupted from None
 
-    def probe(self, judging: Judging, *, target: bool) -> None:
+    def probe(self, judging: Judging, *, target: bool, meanwhile: Callable[[], None] | None = None) -> None:
         """Try the endpoints before any prompt is paid for. Each is tried once."""
         work: dict[str, Callable[[], Coroutine[Any, Any, None]]] = {}
         if self.target and target:
@@ -78,6 +79,8 @@ class Connection:
         if judge := self.judge:
             for suite, rubric in judging.values():
                 work[rubric.sha256] = partial(judge.probe, rubric, suite.answer)
+        if meanwhile:
+            self._runner.get_loop().call_later(_PROBES_ARE_OUT, meanwhile)
         self.run(_together([start() for name, start in work.items() if name not in self._probed]))
         self._probed.update(work)
 

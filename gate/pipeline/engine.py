@@ -20,6 +20,7 @@ from gate.text import one_line
 
 # After this many failures and no success at all, the rest would only be paid for in vain.
 _HOPELESS = 40
+_STAGGER = 0.1
 Answered = tuple[Prompt, Reply]
 
 
@@ -132,7 +133,9 @@ class Engine:
             for answered in takewhile(lambda _: not self._stop, saved):
                 await queue.put(answered)
 
-        async def ask() -> None:
+        async def ask(place: int) -> None:
+            # Calls that start together come back together, and then wait on each other for the CPU.
+            await asyncio.sleep(place * min(_STAGGER / width, 0.005))
             for prompt in takewhile(lambda _: not self._stop, prompts):
                 prompt, reply = await self._ask(prompt, responses)
                 if reply.problem or self._connection.judge is None:
@@ -151,7 +154,7 @@ class Engine:
         async with asyncio.TaskGroup() as group:
             for _ in range(width):
                 group.create_task(judge())
-            await asyncio.wait([group.create_task(self._guarded(step())) for step in (replay, *[ask] * width)])
+            await asyncio.wait([group.create_task(self._guarded(step)) for step in (replay(), *map(ask, range(width)))])
             for _ in range(width):
                 await queue.put(None)
 

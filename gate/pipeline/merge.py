@@ -38,7 +38,7 @@ def merge(paths: Sequence[Path], settings: Settings, terms: Terms) -> Summary:
                 for journal, name in zip(journals, (RESPONSES, LABELS), strict=True):
                     for _, row in read_journal(shard / name):
                         journal.append(row)
-                for event in read_events(shard)[3]:
+                for event in read_events(shard):
                     if event["event"] == "sent":
                         folders.add_event(merged, "sent", **{k: v for k, v in event.items() if k != "event"})
         folders.add_event(merged, "ended", status="finished")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gate import console
 from gate.errors import Inconclusive, Interrupted
-from gate.pipeline.conclude import HTML, conclude
+from gate.pipeline.conclude import HTML, conclude, preload_page
 from gate.pipeline.connection import Connection, Judging, advise_on_judge
 from gate.pipeline.engine import Certain, Engine, wants_label, wants_reply
 from gate.pipeline.inputs import open_run
@@ -91,7 +91,7 @@ def open_session(
         folder = None if options.fresh else folders.claim_unfinished(output_dir, manifest, held)
         resumed = folder is not None
         if folder is None:
-            connection.probe(judging, target=True)
+            connection.probe(judging, target=True, meanwhile=preload_page if options.html else None)
             folder = folders.create(output_dir, manifest, planned.records, held)
         if fill:
             fill(folder)

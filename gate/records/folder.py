@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from gate.errors import InputError
 from gate.files.write import Journal, replace_file
 from gate.records import rows
-from gate.records.read import LABELS, RESPONSES, RUN, read_events
+from gate.records.read import LABELS, RESPONSES, RUN, last_status, read_events, read_manifest
 from gate.records.rows import Row
 from gate.schema.run import Manifest, Record
 from gate.text import json_line
@@ -36,15 +36,16 @@ def claim_unfinished(output_dir: Path, manifest: Manifest, held: ExitStack) -> P
             continue
         with ExitStack() as trial:
             try:
+                if (found := read_manifest(folder)) is None or found.fingerprint != manifest.fingerprint:
+                    continue
                 trial.enter_context(_lock(folder))
-                found, _, status, _ = read_events(folder)
-            except (Timeout, InputError, PermissionError, NotADirectoryError):
+                status = last_status(read_events(folder))
+            except (Timeout, InputError, PermissionError):
                 continue
-            if found and found.fingerprint == manifest.fingerprint:
-                if status not in ("interrupted", "incomplete"):
-                    return None
-                held.enter_context(trial.pop_all())
-                return folder
+            if status not in ("interrupted", "incomplete"):
+                return None
+            held.enter_context(trial.pop_all())
+            return folder
     return None
 
 

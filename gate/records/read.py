@@ -42,26 +42,26 @@ def locate(path: Path) -> Path:
     return found[0]
 
 
-def read_events(folder: Path) -> tuple[Manifest | None, list[Record], Status, list[Row]]:
-    """From `run.jsonl`: the set-up, the planned prompts, how the run last ended, and its other events."""
-    events = read_journal(folder / RUN)
+def read_manifest(folder: Path) -> Manifest | None:
     where = str(folder / RUN)
-    if (first := next(events, None)) is None:
-        return None, [], "finished", []
-    refuse_newer(first[1].get("format"), RUN_FORMAT, where)
-    manifest = validate(Manifest, first[1], where)
-    suites = {setup.suite.name: setup.suite for setup in manifest.suites}
-    planned, others = [], []
-    status: Status = "interrupted"
-    for number, row in events:
-        if "event" not in row:
-            place = f"{where}, line {number}"
-            planned.append(rows.record_of(_suite_of(row, suites, place), row, place))
-            continue
-        others.append(row)
-        status = row["status"] if row.get("status") in get_args(Status) else status
-        manifest = manifest.model_copy(update={k: row[k] for k in ("decoding", "judge_decoding") if row.get(k)})
-    return manifest, planned, status, others
+    for _, row in read_journal(folder / RUN):
+        refuse_newer(row.get("format"), RUN_FORMAT, where)
+        return validate(Manifest, row, where)
+    return None
+
+
+def read_events(folder: Path) -> list[Row]:
+    return [row for _, row in read_journal(folder / RUN) if "event" in row]
+
+
+def last_status(events: list[Row]) -> Status:
+    told: list[Status] = [event["status"] for event in events if event.get("status") in get_args(Status)]
+    return told[-1] if told else "interrupted"
+
+
+def _planned(folder: Path, suites: Mapping[str, Suite]) -> list[Record]:
+    lines = ((f"{folder / RUN}, line {n}", row) for n, row in read_journal(folder / RUN) if "prompt_id" in row)
+    return [rows.record_of(_suite_of(row, suites, where), row, where) for where, row in lines]
 
 
 def _suite_of(row: Row, suites: Mapping[str, Suite], where: str) -> Suite:
@@ -87,8 +87,8 @@ class _Tally:
         self.truncated: set[Key] = set()
         self.seen: dict[str, set[str]] = {}
 
-    def read(self, folder: Path, planned: list[Record]) -> list[Record]:
-        records = {record.key: record for record in planned}
+    def read(self, folder: Path) -> list[Record]:
+        records = {record.key: record for record in _planned(folder, self.suites)}
         for _, record, row, _ in each_row(folder / RESPONSES, self.suites):
             reply, known = rows.reply_of(row), records.get(record.key, record)
             self.target.calls += 1
@@ -129,17 +129,19 @@ class _Tally:
 
 def read_run(folder: Path, built_in: Mapping[str, Suite], name_rubric: Callable[[str | None], RubricId]) -> Run:
     """`built_in` and `name_rubric` serve folders that have no `run.jsonl`."""
-    manifest, planned, status, events = read_events(folder)
+    manifest, events = read_manifest(folder), read_events(folder)
+    status = last_status(events) if manifest else "finished"
     tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites} if manifest else built_in)
-    records = tally.read(folder, planned)
+    records = tally.read(folder)
     if not records:
         raise InputError(f"{folder} holds no rows. Give a run's folder.")
-    closer = tally.read(folder / CLOSER, read_events(folder / CLOSER)[1])
+    closer = tally.read(folder / CLOSER)
+    manifest = manifest or _inferred(folder, records, tally, name_rubric)
     for event in events:
+        manifest = manifest.model_copy(update={k: event[k] for k in ("decoding", "judge_decoding") if event.get(k)})
         tally.target.tokens += rows.tokens_of(event.get("target_probes") or {})
         tally.judge.tokens += rows.tokens_of(event.get("judge_probes") or {})
     notes = tuple(dict.fromkeys(str(note) for event in events for note in event.get("notes", ())))
-    manifest = manifest or _inferred(folder, records, tally, name_rubric)
     return Run(manifest, records, status, closer, tally.target, tally.judge, len(tally.truncated), notes)
 
 

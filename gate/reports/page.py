@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gate.reports import view
@@ -75,7 +76,8 @@ def _breakable(name: str) -> Markup:
     return Markup("_<wbr>").join(name.split("_"))
 
 
-def render(summary: Summary) -> str:
+@cache
+def template() -> Template:
     environment = Environment(
         loader=PackageLoader("gate.reports"),
         autoescape=True,
@@ -92,4 +94,10 @@ def render(summary: Summary) -> str:
         "view": view,
         "marks": _MARKS,
     }
-    return printable(environment.get_template("report.html.j2", globals=helpers).render(summary=summary))
+    for part in ("charts.html.j2", "report.css"):
+        environment.get_template(part)
+    return environment.get_template("report.html.j2", globals=helpers)
+
+
+def render(summary: Summary) -> str:
+    return printable(template().render(summary=summary))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -132,14 +133,14 @@ class Suite(Written):
     def gaps(self) -> tuple[Gap, ...]:
         return (self.gap, *self.contrasts) if self.gap else self.contrasts
 
-    @property
+    @cached_property
     def required(self) -> tuple[str, ...]:
         """Fields that every row must have, besides its id and text."""
         needs_expected = any(m.among or any(case.expected for case in m.counts) for m in self.metrics)
         named = ("category", self.variant, *self.slices, EXPECTED if needs_expected else None)
         return tuple(dict.fromkeys(filter(None, named)))
 
-    @property
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.required, *self.reported, *self.carried)))
 

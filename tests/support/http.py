@@ -64,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_POST = do_PATCH = _serve
+    do_CONNECT = do_GET = do_POST = do_PATCH = _serve
 
     def log_message(self, *_):
         pass
