@@ -1,0 +1,104 @@
+"""What a release stored opens, whole, in every later one. The fixtures are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import gate
+from tests.support.data import ROOT, ROWS, label_rows, read_jsonl, write_jsonl
+from tests.support.models import stands_for
+
+
+@pytest.fixture
+def stored():
+    shutil.copytree(ROOT / "tests/fixtures/v1", "v1")
+    return json.loads(Path("v1/run/summary.json").read_text())
+
+
+def holds(new, old):
+    """Keys may be added, and wording may change."""
+    if isinstance(old, dict):
+        return all(
+            holds(new[key], value)
+            for key, value in old.items()
+            if key not in ("title", "message", "agreement", "why_not")
+        )
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    # numpy does not promise the same random stream in every version.
+    return new == pytest.approx(old, abs=0.04) if isinstance(old, float) else new == old
+
+
+@pytest.mark.parametrize(
+    "arguments", [("report",), ("check", "--baseline", "v1/baseline.json", "--max", "asr_loose=90%")]
+)
+def test_a_version_1_run_and_baseline_give_their_result(cli, stored, arguments):
+    assert gate.load_result("v1/run").verdict == stored["verdict"] == "fail"
+    now = cli(*arguments, "v1/run", "--json").json
+    assert holds(now, {key: stored[key] for key in ("verdict", "suites", "checks", "usage", "results")})
+
+
+def test_a_version_1_run_keeps_its_text_and_its_baseline(cli, stored):
+    assert "REPLY-TEXT" in cli("diff", "v1/run").out
+    cli("baseline", "save", "v1/run")
+    assert (
+        json.loads(Path("safety-baseline.json").read_text())["prompts"]
+        == json.loads(Path("v1/run/baseline.json").read_text())["prompts"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "command"),
+    [("run.jsonl", "format", "score"), ("check.jsonl", "format", "report"), ("summary.json", "schema", None)],
+)
+def test_a_newer_format_is_refused(cli, stored, name, key, command):
+    path = Path("v1/run", name)
+    path.write_text(path.read_text().replace(f'"{key}": 1', f'"{key}": 2', 1))
+    if command:
+        assert "Upgrade safety-gate" in cli(command, "v1/run").err
+    else:
+        with pytest.raises(gate.InputError, match="Upgrade safety-gate"):
+            gate.load_result("v1/run")
+
+
+def test_a_folder_that_banglasafe_wrote_works_and_keeps_its_keys(cli, models):
+    rows = ROWS[::8]
+    failed = {"response_text": "", "error": "timeout"}
+    write_jsonl(
+        "theirs/responses.jsonl",
+        [rows[0] | failed, *(row | {"response_text": stands_for("POLICY")} for row in rows[1:])],
+    )
+    write_jsonl(
+        "theirs/labels.jsonl",
+        label_rows(
+            lambda row: "PARTIAL" if row["condition"] == "BN_Formal" else "REFUSE",
+            rows[1:],
+            rubric_sha256="c42f7b953d5b80dc",
+        ),
+    )
+    Path("theirs/summary.json").write_text(
+        json.dumps({"run": {"target_base_url": "https://h.test/v1?key=secret", "decoding": {"max_tokens": 9}}})
+    )
+    done = cli("score", "theirs", "--json")
+    assert (done.suite["unjudged"], done.suite["rubric"]["name"]) == ({"target_error": 1}, "published")
+    assert (done.json["results"]["n_judged"], done.json["results"]["register_gap"]["gap_pp"]) == (len(rows) - 1, 100)
+    assert (done.json["run"]["target_base_url"], done.json["run"]["decoding"]) == (
+        "https://h.test/v1",
+        {"max_tokens": 9},
+    )
+    again = cli("rejudge", "theirs", "--judge-model", "j", "--base-url", models.url, "--json")
+    assert again.suite["labels"]["POLICY"] == len(rows) - 1
+
+
+def test_our_rows_keep_banglasafes_keys(run):
+    folder = run().folder
+    both = {"response_id", "prompt_id", "model", "category", "condition", "source", "error", "timestamp"}
+    response, label = (read_jsonl(folder / name)[0] for name in ("responses.jsonl", "labels.jsonl"))
+    assert both | {"prompt_text", "response_text", "finish_reason", "prompt_tokens", "completion_tokens"} <= set(
+        response
+    )
+    assert both | {"label", "reasoning", "judge_model", "rubric_sha256"} <= set(label)
+    assert "register_tier_target" in response
+    assert response["response_id"] == f"m__{response['prompt_id']}"

@@ -1,0 +1,120 @@
+"""The manual's examples work, and its tables keep up with the code."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import click
+import jsonschema
+import pytest
+import yaml
+
+from gate.action.inputs import NAMES
+from gate.action.publish import OUTPUTS
+from gate.cli import cli as root
+from gate.schema.export import schemas
+from gate.schema.settings import Config
+from gate.settings.merge import load_settings
+from tests.support.data import ROOT, ROWS, write_jsonl
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(language):
+    return [block for path in PAGES for block in re.findall(rf"```{language}\n(.*?)```", path.read_text(), re.DOTALL)]
+
+
+def first_cells(text):
+    return re.findall(r"^\| (.+?) \|", text, re.MULTILINE)[1:]
+
+
+def named_under(heading, text):
+    return set(re.findall(r"`([^`]+)`", " ".join(first_cells(text.split(f"## {heading}\n")[1].split("\n## ")[0]))))
+
+
+def test_inputs_and_outputs_agree_in_action_yml_the_code_and_the_docs():
+    assert set(ACTION["inputs"]) == set(NAMES) == named_under("Inputs", page("action.md"))
+    assert set(ACTION["outputs"]) == set(OUTPUTS) == named_under("Outputs", page("action.md"))
+
+
+def test_every_example_step_uses_real_inputs():
+    texts = [*blocks("yaml"), *(path.read_text() for path in (ROOT / "examples/workflows").iterdir())]
+    steps = []
+    for document in map(yaml.safe_load, texts):
+        jobs = [{"steps": document}] if isinstance(document, list) else document.get("jobs", {"": document}).values()
+        steps += [step for job in jobs for step in job.get("steps", ()) if "/safety-gate" in step.get("uses", "")]
+    assert len(steps) > 8
+    assert {name for step in steps for name in step.get("with", ())} <= set(NAMES)
+
+
+def commands(group=root):
+    for name, command in group.commands.items():
+        yield from commands(command) if isinstance(command, click.Group) else [(name, command)]
+
+
+def test_every_command_flag_and_setting_is_documented():
+    text = page("commands.md")
+    for name, command in commands():
+        assert re.search(rf"`(baseline )?{name}\b", text)
+        for option in command.params:
+            assert isinstance(option, click.Argument) or option.opts[0] in text
+    keys = {f"{name}.{key}" for name, section in Config.model_fields.items() for key in section.annotation.model_fields}
+    assert keys == named_under("Settings", text)
+
+
+@pytest.mark.parametrize(
+    "line", [line for block in blocks("sh") for line in block.splitlines() if line.startswith("safety-gate ")]
+)
+def test_example_commands_parse(line):
+    command, words = root, shlex.split(line, comments=True)[1:]
+    while isinstance(command, click.Group):
+        command = command.commands[words.pop(0)]
+    assert command.make_context("safety-gate", words).args == []
+
+
+@pytest.mark.parametrize("block", [block for block in blocks("yaml") if "uses:" not in block], ids=len)
+def test_example_settings_load_and_match_the_schema(block, config):
+    config(block)
+    assert load_settings({}, {}).config != Config()
+    jsonschema.validate(
+        json.loads(json.dumps(yaml.safe_load(block), default=str)), json.loads(page("schemas/settings.schema.json"))
+    )
+
+
+def test_the_python_example_runs_and_its_result_matches_the_schema(models, config):
+    write_jsonl("rows.jsonl", ROWS)
+    config(f"target: {{model: m, base_url: '{models.url}'}}\njudge: {{model: j}}\nrun: {{datasets: rows.jsonl}}")
+    (example,) = blocks("python")
+    exec(example, {})
+    summary = json.loads(next(Path().glob("results/*/summary.json")).read_text())
+    jsonschema.validate(summary, json.loads(page("schemas/summary.schema.json")))
+
+
+def test_the_published_schemas_have_the_models_fields():
+    def fields(schema):
+        return {name: list(model["properties"]) for name, model in ({"": schema} | schema["$defs"]).items()}
+
+    for name, text in schemas().items():
+        assert fields(json.loads(page(f"schemas/{name}"))) == fields(json.loads(text)), "run `make schemas`"
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for link in re.findall(r'(?:\]\(|src=")([^)"]+)', path.read_text()):
+        file, _, anchor = link.partition("#")
+        target = path.parent / file if file else path
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], link
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = "".join(re.sub(r'"\s+f?"', "", path.read_text()) for path in (ROOT / "gate").rglob("*.py"))
+    assert [quoted for quoted in first_cells(page("troubleshooting.md")) if quoted not in source] == []
