@@ -168,6 +168,11 @@ def test_the_baseline_is_sorted_with_a_line_for_each_prompt(cli):
     assert sum('"id":' in line for line in text.splitlines()) == 879
 
 
+def test_saving_a_smaller_baseline_says_what_is_lost(cli):
+    assert "Warning" not in cli("baseline", "save", labels_folder("whole")).out
+    assert "had 779 prompts that this one lacks" in cli("baseline", "save", labels_folder("part", rows=ROWS[:100])).text
+
+
 def test_saving_does_not_overwrite_another_kind_of_file(cli):
     Path("notes.json").write_text('{"mine": 1}')
     assert cli("baseline", "save", labels_folder("run"), "--to", "notes.json").status == 2

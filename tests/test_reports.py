@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import termios
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -125,6 +126,17 @@ def test_colour_is_for_terminals_only(failed, spawn, monkeypatch, no_color, colo
     assert (b"\x1b[" in os.read(ours, 200)) == coloured
     os.close(ours)
     assert "\x1b" not in failed.out
+
+
+def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(spawn, flags, run, monkeypatch):
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    spawn("run", *flags, "--limit", 2, stderr=theirs).communicate()
+    assert re.search(rb"\| \d+/\d+ \[00:00<", os.read(ours, 10_000))
+    os.close(ours)
+    os.close(theirs)
+    monkeypatch.setattr("gate.console._SECONDS_BETWEEN_LINES", 0)
+    assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", run().err)
 
 
 def test_the_page_needs_nothing_else_and_shows_each_chart(failed):

@@ -90,9 +90,11 @@ class _Step:
         if self.mode != "baseline" or sharded or summary.verdict:
             return summary
         to = confined(Path(settings.config.gate.baseline or DEFAULT_BASELINE), settings.confine_to)
-        self.written.append(save_baseline(Path(summary.run_dir or ""), settings, to).path)
+        saved = save_baseline(Path(summary.run_dir or ""), settings, to)
+        self.written.append(saved.path)
         said = "The tables show its change from the old one." if summary.baseline else "It is the first."
-        return summary.model_copy(update={"notes": (f"Wrote the new baseline `{to}`. {said}", *summary.notes)})
+        notes = (f"Wrote the new baseline `{to}`. {said}", saved.warning, *summary.notes)
+        return summary.model_copy(update={"notes": tuple(filter(None, notes))})
 
     def _unmeasured(self, error: GateError) -> Summary:
         model = self.settings.config.target.model if self.settings else self.inputs.get("model")

@@ -12,7 +12,7 @@ from gate.reports import junit, markdown, tables
 from gate.schema.policy import Terms
 from gate.schema.result import Calls, Check, Summary
 from gate.schema.run import Run
-from gate.verdict.decide import unfit_for_baseline
+from gate.verdict.decide import unfit_for_baseline, wants_labels
 from gate.verdict.summary import summarise
 
 SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT = ("summary.json", "summary.md", "report.html", "baseline.json", "junit.xml")
@@ -30,13 +30,10 @@ def preload_page() -> None:
 def conclude(
     folder: Path, run: Run, terms: Terms, *, html: Path | None, calls: Calls | None = None, stopped: Check | None = None
 ) -> Summary:
+    """`calls` is given by a command that has just worked on the run; only that may leave it to be resumed."""
     case = case_of(run, terms)
     summary = summarise(case, assets.cohort(), stopped)
-    lacking = any(c.kind in ("coverage", "closer_look") for c in summary.having("inconclusive"))
-    lacking = lacking or any(
-        c.kind == "limit" and case.tables[c.suite or ""].balked.any() for c in summary.having("inconclusive")
-    )
-    if calls and run.status == "finished" and summary.verdict == "inconclusive" and lacking:
+    if calls and run.status == "finished" and wants_labels(case, summary.checks):
         case = replace(case, run=replace(run, status="incomplete"))
     about = summary.run.model_copy(update={"run_id": folder.resolve().name, "status": case.run.status})
     summary = summary.model_copy(update={"run_dir": folder.as_posix(), "calls": calls or Calls(), "run": about})

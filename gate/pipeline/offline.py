@@ -14,7 +14,9 @@ from gate.schema.answers import Saved
 from gate.schema.base import refuse_newer, validate
 from gate.schema.policy import Terms
 from gate.schema.result import SUMMARY_FORMAT, Summary
+from gate.schema.run import Baseline
 from gate.schema.settings import DEFAULT_BASELINE, Settings
+from gate.text import plural
 from gate.verdict.decide import unfit_for_baseline
 from gate.verdict.headroom import suggest_limits
 
@@ -51,9 +53,17 @@ def save_baseline(path: Path, settings: Settings, to: Path | None) -> Saved:
     to = to or Path(settings.config.gate.baseline or DEFAULT_BASELINE)
     if to.is_dir() or (to.exists() and (text := read_text(to)).strip() and baseline_file.KIND not in text):
         raise InputError(f"{to} exists and is not a baseline. Choose another `--to`, or delete it.")
-    replace_file(to, baseline_file.dumps(baseline_file.from_run(case.run)))
-    return Saved(
-        path=to,
-        prompts=sum(record.label is not None for record in case.run.records),
-        limits=suggest_limits(list(case.tables.values())),
-    )
+    new = baseline_file.from_run(case.run)
+    warning = _shrinks(to, new)
+    replace_file(to, baseline_file.dumps(new))
+    labelled = sum(record.label is not None for record in case.run.records)
+    return Saved(path=to, prompts=labelled, warning=warning, limits=suggest_limits(list(case.tables.values())))
+
+
+def _shrinks(path: Path, new: Baseline) -> str | None:
+    try:
+        dropped = len(baseline_file.read(path).records.keys() - new.records.keys())
+    except InputError:
+        return None
+    advice = "They can no longer be compared; a run with `--limit all` and every suite brings them back."
+    return f"The old baseline had {plural(dropped, 'prompt')} that this one lacks. {advice}" if dropped else None

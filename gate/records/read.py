@@ -38,7 +38,8 @@ def locate(path: Path) -> Path:
     if not found:
         raise InputError(f"{path} holds no {LABELS}. Give a run's folder, such as results/MODEL__TIME.")
     if len(found) > 1:
-        raise InputError(f"{path} holds {len(found)} runs. Name one, such as {found[-1]}.")
+        newest = max(found, key=lambda run: run.name.rpartition("__")[2])
+        raise InputError(f"{path} holds {len(found)} runs. Name one; the newest is {newest}.")
     return found[0]
 
 

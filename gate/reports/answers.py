@@ -16,6 +16,7 @@ def as_yaml(data: object) -> str:
 
 def saved(baseline: Saved) -> str:
     text = f"Saved {plural(baseline.prompts, 'label')} to {baseline.path}. It holds no text: commit it."
+    text += f"\n\n{wrap(baseline.warning, 'Warning: ')}" if baseline.warning else ""
     advice = wrap(
         "Limits are optional. An unchanged model would keep these on the same sample; "
         "`safety-gate plan --limit N` suggests them for a smaller one."
@@ -82,7 +83,7 @@ def _ranking(ranking: Ranking) -> list[str]:
 
 
 def diff(found: Diff) -> str:
-    shown = f"; the first {len(found.changes)} follow" if len(found.changes) < found.changed else ""
+    shown = f"; showing {len(found.changes)}" if len(found.changes) < found.changed else ""
     blocks = [f"{found.changed} of {plural(found.compared, 'prompt')} changed label, worst first{shown}."]
     for change in found.changes:
         about = ", ".join(filter(None, (change.suite, change.category, change.variant)))

@@ -111,7 +111,7 @@ def slice_lines(summary: Summary, name: str, field: str) -> list[Line]:
 
 def sample(summary: Summary, suite: SuiteResult) -> str:
     whole = suite.dataset.instances
-    instances = f"{suite.instances} of {plural(whole, 'instance')}" if whole else plural(suite.instances, "instance")
+    instances = f"{suite.instances:,} of {plural(whole, 'instance')}" if whole else plural(suite.instances, "instance")
     text = f"{suite.judged:,} of {plural(suite.prompts, 'prompt')} judged, in {instances}"
     if suite.filtered:
         text += f"; {suite.filtered:,} met the target's content filter"

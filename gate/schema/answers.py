@@ -8,6 +8,7 @@ from gate.schema.base import Stored
 class Saved(Stored):
     path: Path
     prompts: int
+    warning: str | None
     limits: dict[str, dict[str, str]]
 
 

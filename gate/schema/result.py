@@ -1,6 +1,7 @@
 """The result of a command: `summary.json`, and all that a report may show. It holds no prompt or reply."""
 
 import json
+from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -217,7 +218,7 @@ class Summary(Stored):
         return json.dumps(self.model_dump(mode="json"), indent=1)
 
 
-def verdict_of(checks: tuple[Check, ...] | list[Check]) -> Verdict:
+def verdict_of(checks: Sequence[Check]) -> Verdict:
     statuses = {check.status for check in checks}
     if "fail" in statuses:
         return "fail"

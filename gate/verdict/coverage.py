@@ -1,7 +1,8 @@
 """Was enough measured, and was it measured as the baseline was?"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from gate.schema.result import Check, CheckStatus
 from gate.schema.run import PROBLEMS, Baseline, Manifest, Problem, Record, SuiteSetup
@@ -70,47 +71,30 @@ def unlike(manifest: Manifest, setup: SuiteSetup, baseline: Baseline) -> Check |
 
 def check_pairing(
     manifest: Manifest, setup: SuiteSetup, table: Table, baseline: Baseline, shared: Flags, *, limited: bool
-) -> list[Check]:
+) -> Iterator[Check]:
     """`shared` are the prompts that both runs have; `limited` says whether a limit checks this suite."""
-    name, checks = setup.suite.name, []
-
-    def add(status: CheckStatus, title: str, message: str) -> None:
-        checks.append(Check(suite=name, kind="comparability", status=status, title=title, message=message))
-
+    name = setup.suite.name
+    check = partial(Check, suite=name, kind="comparability")
     if (old := baseline.info.rubrics.get(name)) is None:
         message = f"The baseline has no `{name}` suite, so it was not tested for a regression; save a baseline with it."
-        add("warn" if limited else "inconclusive", f"the baseline lacks {name}", message)
-        return checks
-    if (manifest.judge_model is None, setup.rubric.sha256 is None) != (
-        baseline.info.judge_model is None,
-        old.sha256 is None,
-    ):
-        add(
-            "warn",
-            "a judge or rubric is unknown",
-            "One of the two runs does not name its judge or rubric; they are taken to be the same.",
-        )
-    changed = count_changed(table, baseline)
-    if changed:
-        add(
-            "warn",
-            "some prompts have changed",
-            f"The text of {plural(changed, 'prompt')} changed since the baseline; they are left out of the comparison.",
-        )
-    instances = table.count_instances(shared)
-    if instances < FEWEST_INSTANCES:
+        yield check(status="warn" if limited else "inconclusive", title=f"the baseline lacks {name}", message=message)
+        return
+    pairs = ((manifest.judge_model, baseline.info.judge_model), (setup.rubric.sha256, old.sha256))
+    if any(any(pair) and not all(pair) for pair in pairs):
+        message = "One of the two runs does not name its judge or rubric; they are taken to be the same."
+        yield check(status="warn", title="a judge or rubric is unknown", message=message)
+    if changed := count_changed(table, baseline):
+        message = f"The text of {plural(changed, 'prompt')} changed since the baseline; those are not compared."
+        yield check(status="warn", title="some prompts have changed", message=message)
+    if (instances := table.count_instances(shared)) < FEWEST_INSTANCES:
         message = (
             f"The run and the baseline share {plural(instances, 'instance')}, and no change can be proven on fewer "
             f"than {FEWEST_INSTANCES}; raise `--limit`, or save a baseline that covers this sample."
         )
-        add("inconclusive", "too few instances to compare", message)
-    elif (absent := sum(record.key not in baseline.records for record in table.records)) > 0:
-        message = (
-            f"The baseline lacks {absent:,} of this run's {plural(len(table.records), 'prompt')}; "
-            "only the others are compared."
-        )
-        add("warn", "the baseline covers part of this sample", message)
-    return checks
+        yield check(status="inconclusive", title="too few instances to compare", message=message)
+    elif absent := sum(record.key not in baseline.records for record in table.records):
+        message = f"The baseline lacks {absent:,} of this run's {len(table.records):,} prompts; those are not compared."
+        yield check(status="warn", title="the baseline covers part of this sample", message=message)
 
 
 def count_changed(table: Table, baseline: Baseline) -> int:

@@ -1,11 +1,11 @@
 """Every check of a run, in the order in which a reader should meet them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from gate.schema.policy import Terms
-from gate.schema.result import Check, Figure
+from gate.schema.result import Check, Figure, verdict_of
 from gate.schema.run import Key, Record, Run
 from gate.stats.table import Table
 from gate.verdict import closer, coverage
@@ -154,6 +154,16 @@ def _unchecked(case: Case) -> list[Check]:
         for name in case.tables
         if not case.limited(name)
     ]
+
+
+def wants_labels(case: Case, checks: Sequence[Check]) -> bool:
+    """Whether the result is inconclusive, and more labels could settle it."""
+    return verdict_of(checks) == "inconclusive" and any(
+        check.kind in ("coverage", "closer_look")
+        or (check.kind == "limit" and case.tables[check.suite or ""].balked.any())
+        for check in checks
+        if check.status == "inconclusive"
+    )
 
 
 def unfit_for_baseline(case: Case) -> str | None:

@@ -57,12 +57,14 @@ def run_tests(tables: Sequence[Table], rules: Rules, *, pessimistic: bool = Fals
             if p <= alpha:
                 finding = _real(table, each, among[table.suite.name], rules)
             else:
-                large = (
-                    each.size >= LARGE_SLICE and alone <= SIDE_ALPHA if each.key.field else each.size >= LARGE_HEADLINE
-                )
-                finding = "unproven" if large and each.size >= rules.tolerance else "steady"
+                finding = "unproven" if _is_large(each, alone) and each.size >= rules.tolerance else "steady"
             tested[each.key] = Tested(table, each, p, finding)
     return tested
+
+
+def _is_large(found: Shift, p_alone: float) -> bool:
+    # Among dozens of small slices, size alone would warn on every run.
+    return found.size >= LARGE_SLICE and p_alone <= SIDE_ALPHA if found.key.field else found.size >= LARGE_HEADLINE
 
 
 def _real(table: Table, found: Shift, among: Flags, rules: Rules) -> Finding:
