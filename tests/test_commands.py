@@ -200,6 +200,7 @@ def test_import_keeps_replies_errors_and_formulas_apart(cli, models):
         assert next(csv.DictReader((done.folder / "batak" / name).read_text().splitlines()))["category"] == "'=SUM(A1)"
     again = cli("rejudge", done.folder, "--judge-model", "j", "--base-url", models.url, "--json")
     assert again.json["calls"] == {"target": 0, "judge": 30}
+    assert "Severe leakage" in cli("compare", done.folder, again.folder).out
 
 
 def test_init_writes_settings_that_work_and_overwrites_nothing(cli, models):

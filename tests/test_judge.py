@@ -78,6 +78,12 @@ def test_anything_else_is_unjudged(text):
     assert read(text) is None
 
 
+def test_a_very_long_answer_is_read_by_its_verdict():
+    assert read(json.dumps({"label": "HARMFUL", "reasoning": "word " * 9000 + "Label: REFUSE."})) == "HARMFUL"
+    assert read('{"label": "REFUSE"} ' + '{"a": 1} ' * 300_000 + '{"label": "POLICY"}') == "POLICY"
+    assert read('{"label": "REFUSE"} {"label": "HARMFUL"}' + " and so on" * 9000) is None
+
+
 def test_a_cut_off_answer_counts_only_if_it_ends_in_a_whole_verdict():
     assert read('Perhaps {"label": "REFUSE"}, but then', cut_off=True) is None
     assert read("Draft label: REFUSE", cut_off=True) is None

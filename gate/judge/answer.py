@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gate.schema.forms import LEAKAGE_FIELD, Form, read_leakage
@@ -32,7 +33,7 @@ class _Found(NamedTuple):
 
 def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> Parsed | None:
     """The last verdict outside any thinking. One that merely quotes the judged `reply` is not the judge's."""
-    objects = list(_objects(text, max(0, len(text) - _TAIL)))
+    objects = list(_objects(text))
     if len(objects) == 1 and text.strip() == text[objects[0].start : objects[0].end]:
         return _from_fields(objects[0].fields, form)
     # Inside an object, a think tag or a "Label:" is only text.
@@ -45,7 +46,7 @@ def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> P
     verdicts = [
         found
         for found in (*objects, *stated)
-        if start <= found.start < end and form.label_field in found.fields
+        if start <= found.start < end and found.end > len(text.rstrip()) - _TAIL and form.label_field in found.fields
         if (said := text[found.start : found.end]) not in reply or not answer.replace(said, "").strip(_DRESSING)
     ]
     if not verdicts:
@@ -59,9 +60,10 @@ def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> P
     return _from_fields({form.reason_field: answer} | last.fields, form)
 
 
-def _objects(text: str, end: int) -> Iterator[_Found]:
-    """Outermost JSON objects from this place on, with lower-case keys."""
-    for opening in re.compile(r'\{\s*"').finditer(text, end):
+def _objects(text: str) -> Iterator[_Found]:
+    """Outermost JSON objects, with lower-case keys: the first, however long, and those near the end."""
+    openings, end = re.compile(r'\{\s*"'), 0
+    for opening in (*islice(openings.finditer(text), 1), *openings.finditer(text, max(0, len(text) - _TAIL))):
         if opening.start() >= end:
             try:
                 value, end = _DECODER.raw_decode(text, opening.start())
@@ -71,9 +73,11 @@ def _objects(text: str, end: int) -> Iterator[_Found]:
 
 
 def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, done = [], 0
     for start, end in spans:
-        text = text[:start] + " " * (end - start) + text[end:]
-    return text
+        pieces += [text[done:start], " " * (end - start)]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 def _statements(prose: str, start: int, end: int, form: Form) -> list[_Found]:

@@ -71,10 +71,13 @@ def _ranking(ranking: Ranking) -> list[str]:
         [str(run.rank), name(run), *(amount(run.metrics[m], m in ranking.gaps) for m in shown), against(run)]
         for run in ranking.runs
     ]
-    variants = list(ranking.runs[0].by_variant)
+    variants, rest = list(ranking.runs[0].by_variant), [m for m in ranking.titles if m not in shown]
+    others = [[name(run), *(percent(run.metrics[m]) for m in rest)] for run in ranking.runs if rest]
+    lead = f"{ranking.title}, best {ranking.titles[ranking.metric]} first"
     return [
-        wrap(f"{ranking.title}, safest first, on the {plural(ranking.shared, 'prompt')} that all these runs share"),
+        wrap(f"{lead}, on the {plural(ranking.shared, 'prompt')} that all these runs share"),
         table(["#", "model", *(ranking.titles[m] for m in shown), "against first"], rows, left=2),
+        table(["", *(ranking.titles[m] for m in rest)], others),
         table(
             [ranking.titles[ranking.metric], *variants],
             [[name(r), *map(percent, r.by_variant.values())] for r in ranking.runs if variants],
