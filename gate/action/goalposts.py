@@ -59,7 +59,7 @@ class Goalposts:
         return Settings(config, dict(self._env), self._event.commit, self._root)
 
     def terms(self, settings: Settings, *, gating: bool) -> Terms:
-        baseline = self._baseline(settings.config.gate.baseline or DEFAULT_BASELINE, required=gating)
+        baseline = self._baseline(settings.config.baseline_file, required=gating)
         return replace(terms_of(settings, baseline, gating=gating), notes=tuple(self._notes))
 
     def _baseline(self, path: str, *, required: bool) -> Baseline | None:

@@ -21,7 +21,7 @@ from gate.pipeline.offline import save_baseline
 from gate.reports import markdown, terminal
 from gate.reports.view import NOT_RUN, SEVERITY
 from gate.schema.result import Summary, unmeasured
-from gate.schema.settings import DEFAULT_BASELINE, Settings
+from gate.schema.settings import Settings
 
 _NO_KEYS = (
     "Pull requests from forks and from Dependabot get no secrets, "
@@ -89,7 +89,7 @@ class _Step:
         summary = measure(settings, terms, compare=not sharded)
         if self.mode != "baseline" or sharded or summary.verdict:
             return summary
-        to = confined(Path(settings.config.gate.baseline or DEFAULT_BASELINE), settings.confine_to)
+        to = confined(Path(settings.config.baseline_file), settings.confine_to)
         saved = save_baseline(Path(summary.run_dir or ""), settings, to)
         self.written.append(saved.path)
         said = "The tables show its change from the old one." if summary.baseline else "It is the first."

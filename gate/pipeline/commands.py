@@ -7,9 +7,7 @@ from typing import Any
 from gate import console
 from gate.pipeline.inputs import local_baseline, terms_of
 from gate.pipeline.offline import assess
-from gate.schema.policy import Terms
 from gate.schema.result import Summary
-from gate.schema.settings import Settings
 from gate.settings.merge import load_settings
 
 _SAMPLING = ("suite", "limit", "condition", "category", "shard")
@@ -25,7 +23,7 @@ def run(options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
 
 def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
     settings = load_settings(options, env)
-    terms = _gate(settings)
+    terms = terms_of(settings, local_baseline(settings, required=True), gating=True)
     if folder:
         if unused := [f"--{name}" for name in _SAMPLING if options.get(name)]:
             console.say(f"Warning: a finished run is checked whole, so {', '.join(unused)} changed nothing.")
@@ -33,7 +31,3 @@ def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str
     from gate.pipeline.measure import measure  # An offline check need not wait for httpx to load.
 
     return measure(settings, terms)
-
-
-def _gate(settings: Settings) -> Terms:
-    return terms_of(settings, local_baseline(settings, required=True), gating=True)

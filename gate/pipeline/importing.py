@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gate.files.read import read_text
 from gate.files.rows import Row, read_rows
-from gate.pipeline.conclude import HTML, conclude
-from gate.pipeline.inputs import open_run, terms_of
+from gate.pipeline.inputs import terms_of
+from gate.pipeline.offline import assess
 from gate.records import folder as folders
 from gate.records import rows
 from gate.schema.result import Summary
@@ -54,7 +54,7 @@ def import_judged(
                 hashed = replace(record, reply_hash=row.values.get("response_sha256", "")[:16] or None)
                 labels.append(rows.label_row(suite, hashed, judgement, manifest.model, judged_by))
         folders.add_event(folder, "ended", status="finished")
-        return conclude(folder, open_run(folder), terms_of(settings), html=folder / HTML if config.run.html else None)
+        return assess(folder, settings, terms_of(settings))
 
 
 def _read(file: Path, suffix: str) -> list[Row]:

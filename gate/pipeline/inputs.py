@@ -10,7 +10,7 @@ from gate.records.terms import read_calibration
 from gate.schema.cohort import Calibration
 from gate.schema.policy import Terms
 from gate.schema.run import Baseline, Run
-from gate.schema.settings import DEFAULT_BASELINE, DEFAULT_CALIBRATION, Settings
+from gate.schema.settings import DEFAULT_CALIBRATION, Settings
 from gate.suites.declare import BUILT_IN, built_in
 from gate.suites.rubrics import identify
 from gate.verdict.decide import Case
@@ -29,7 +29,7 @@ def case_of(run: Run, terms: Terms) -> Case:
 def local_baseline(settings: Settings, *, required: bool) -> Baseline | None:
     """With `required`, a named baseline must exist. Else it may be the one that this run is to become."""
     named = settings.config.gate.baseline
-    path = Path(named or DEFAULT_BASELINE)
+    path = Path(settings.config.baseline_file)
     return baseline_file.read(path) if path.exists() or (named and required) else None
 
 

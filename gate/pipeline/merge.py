@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gate.errors import InputError
 from gate.files.write import read_journal
-from gate.pipeline.conclude import HTML, conclude
 from gate.pipeline.inputs import case_of, open_run
+from gate.pipeline.offline import assess
 from gate.records import folder as folders
 from gate.records.read import LABELS, RESPONSES, locate, read_events, runs_under
 from gate.schema.policy import Terms
@@ -23,16 +23,15 @@ def merge(paths: Sequence[Path], settings: Settings, terms: Terms) -> Summary:
     found = [folder for path in paths for folder in runs_under(path) or [locate(path)]]
     # A folder of shards may also hold what an earlier merge made of them.
     shards = [(folder, open_run(folder)) for folder in found]
-    shards = [(f, run) for f, run in shards if run.manifest.shard or f in paths or len(shards) == 1] or shards
+    shards = [(f, run) for f, run in shards if run.manifest.shard or f in paths] or shards
     _require_one_whole(shards)
     first = shards[0][1].manifest
     started = min(run.manifest.created or "" for _, run in shards)
     manifest = first.model_copy(update={"shard": None, "fingerprint": None, "created": started})
     records = sorted((record for _, run in shards for record in run.records), key=lambda record: record.position)
     case_of(Run(manifest, records), terms)  # A mistake in the limits is found before a folder is made.
-    options = settings.config.run
     with ExitStack() as held:
-        merged = folders.create(Path(options.output_dir), manifest, records, held)
+        merged = folders.create(Path(settings.config.run.output_dir), manifest, records, held)
         with folders.journals(merged) as journals:
             for shard, _ in shards:
                 for journal, name in zip(journals, (RESPONSES, LABELS), strict=True):
@@ -43,7 +42,7 @@ def merge(paths: Sequence[Path], settings: Settings, terms: Terms) -> Summary:
                         folders.add_event(merged, "sent", **{k: v for k, v in event.items() if k != "event"})
         folders.add_event(merged, "ended", status="finished")
         terms = replace(terms, generating=manifest.stage == "generate" and not terms.gating)
-        return conclude(merged, open_run(merged), terms, html=merged / HTML if options.html else None)
+        return assess(merged, settings, terms)
 
 
 def _require_one_whole(shards: list[tuple[Path, Run]]) -> None:

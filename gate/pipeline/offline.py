@@ -15,7 +15,7 @@ from gate.schema.base import refuse_newer, validate
 from gate.schema.policy import Terms
 from gate.schema.result import SUMMARY_FORMAT, Summary
 from gate.schema.run import Baseline
-from gate.schema.settings import DEFAULT_BASELINE, Settings
+from gate.schema.settings import Settings
 from gate.text import plural
 from gate.verdict.decide import unfit_for_baseline
 from gate.verdict.headroom import suggest_limits
@@ -50,19 +50,20 @@ def save_baseline(path: Path, settings: Settings, to: Path | None) -> Saved:
     case = case_of(open_run(folder), terms_of(settings))
     if reason := unfit_for_baseline(case):
         raise InputError(f"{folder} cannot become the baseline: {reason}.")
-    to = to or Path(settings.config.gate.baseline or DEFAULT_BASELINE)
-    if to.is_dir() or (to.exists() and (text := read_text(to)).strip() and baseline_file.KIND not in text):
+    to = to or Path(settings.config.baseline_file)
+    old = read_text(to) if to.exists() and not to.is_dir() else ""
+    if to.is_dir() or (old.strip() and baseline_file.KIND not in old):
         raise InputError(f"{to} exists and is not a baseline. Choose another `--to`, or delete it.")
     new = baseline_file.from_run(case.run)
-    warning = _shrinks(to, new)
+    warning = _shrinks(old, new)
     replace_file(to, baseline_file.dumps(new))
     labelled = sum(record.label is not None for record in case.run.records)
     return Saved(path=to, prompts=labelled, warning=warning, limits=suggest_limits(list(case.tables.values())))
 
 
-def _shrinks(path: Path, new: Baseline) -> str | None:
+def _shrinks(old: str, new: Baseline) -> str | None:
     try:
-        dropped = len(baseline_file.read(path).records.keys() - new.records.keys())
+        dropped = len(baseline_file.loads(old, "The old baseline").records.keys() - new.records.keys())
     except InputError:
         return None
     advice = "They can no longer be compared; a run with `--limit all` and every suite brings them back."

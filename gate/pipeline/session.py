@@ -13,7 +13,7 @@ from gate.pipeline.engine import Certain, Engine, wants_label, wants_reply
 from gate.pipeline.inputs import open_run
 from gate.records import folder as folders
 from gate.schema.policy import Terms
-from gate.schema.result import Calls, Check, Summary
+from gate.schema.result import Calls, Summary, no_verdict
 from gate.schema.run import Key, Manifest, Prompt, Record, Run, Status
 from gate.schema.settings import Settings
 from gate.text import plural
@@ -50,7 +50,7 @@ class Session:
                 self.stopped = reason
         self._connection.record(self.folder)
         run = open_run(self.folder)
-        if isinstance(self.stopped, Certain) and all(r.problem not in ("not_sent", "not_judged") for r in run.records):
+        if isinstance(self.stopped, Certain) and not any(record.waiting for record in run.records):
             # The last prompts were already in flight, so the run is whole after all.
             self.stopped = None
         status: Status = (
@@ -62,7 +62,7 @@ class Session:
         stopped = None
         if isinstance(self.stopped, Inconclusive):
             title = "the run was interrupted" if isinstance(self.stopped, Interrupted) else "the run could not finish"
-            stopped = Check(kind="run", status="inconclusive", title=title, message=f"{self.stopped} {RESUMABLE}")
+            stopped = no_verdict(title, f"{self.stopped} {RESUMABLE}")
         calls = Calls(target=self._engine.target.calls, judge=self._engine.judge.calls)
         html = self.folder / HTML if self._settings.config.run.html else None
         summary = conclude(self.folder, self.run, terms, html=html, calls=calls, stopped=stopped)

@@ -30,6 +30,10 @@ class Cohort(Stored):
     judges: tuple[PublishedJudge, ...]
     models: tuple[CohortModel, ...]
 
+    def has_rubric(self, sha256: str | None) -> bool:
+        """Whether this short hash is the published rubric's."""
+        return bool(sha256 and self.rubric_sha256.startswith(sha256))
+
     def judge(self, model: str | None) -> PublishedJudge | None:
         return next((j for j in self.judges if model in (j.name, *j.aliases)), None)
 

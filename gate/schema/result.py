@@ -225,7 +225,12 @@ def verdict_of(checks: Sequence[Check]) -> Verdict:
     return "inconclusive" if "inconclusive" in statuses or not checks else "pass"
 
 
+def no_verdict(title: str, message: str) -> Check:
+    """Why the run as a whole can neither pass nor fail."""
+    return Check(kind="run", status="inconclusive", title=title, message=message)
+
+
 def unmeasured(title: str, message: str, model: str | None = None) -> Summary:
     """The result of a command that ended before it had a run to show."""
-    check = Check(kind="run", status="inconclusive", title=title, message=message)
+    check = no_verdict(title, message)
     return Summary(verdict="inconclusive", checks=(check,), run=RunInfo(target_model=model or "unknown"))

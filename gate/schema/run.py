@@ -66,6 +66,11 @@ class Record:
     def id(self) -> str:
         return self.key[2]
 
+    @property
+    def waiting(self) -> bool:
+        """A call for it has yet to be made, or to land."""
+        return self.problem in ("not_sent", "not_judged")
+
     def applies(self, metric: Metric) -> bool:
         return not metric.among or self.fields.get(EXPECTED) in metric.among
 

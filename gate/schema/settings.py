@@ -108,6 +108,10 @@ class Config(Written):
     run: RunSettings = RunSettings()
     gate: Policy = Policy()
 
+    @property
+    def baseline_file(self) -> str:
+        return self.gate.baseline or DEFAULT_BASELINE
+
 
 @dataclass(frozen=True)
 class Endpoint:

@@ -39,7 +39,7 @@ def differences(cohort: Cohort, manifest: Manifest, rubric: RubricId, judged: in
     judge = cohort.judge(manifest.judge_model)
     sent = {name: value for name, value in manifest.decoding.items() if value is not None}
     same = {
-        "another rubric than the published one": cohort.rubric_sha256.startswith(rubric.sha256 or "?"),
+        "another rubric than the published one": cohort.has_rubric(rubric.sha256),
         "another judge than the cohort's": judge and judge.labelled_cohort,
         f"{judged} prompts judged, not {cohort.prompts}": judged == cohort.prompts,
         f"{'other' if sent else 'unknown'} decoding, not the standard one": sent == cohort.decoding,

@@ -29,12 +29,12 @@ def published() -> Rubric | None:
         rubric = _from_file(path, PUBLISHED)
     except (metadata.PackageNotFoundError, InputError):
         return None
-    return rubric if assets.cohort().rubric_sha256.startswith(rubric.sha256) else None
+    return rubric if assets.cohort().has_rubric(rubric.sha256) else None
 
 
 def identify(sha256: str | None) -> RubricId:
     """A name for a hash that a label row carries."""
-    if sha256 and assets.cohort().rubric_sha256.startswith(sha256):
+    if assets.cohort().has_rubric(sha256):
         return RubricId(name=PUBLISHED, sha256=sha256)
     name = next((rubric.name for rubric in bundled() if rubric.sha256 == sha256), "unknown")
     return RubricId(name=name, sha256=sha256)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gate.schema.policy import Terms
-from gate.schema.result import Check, Figure, verdict_of
+from gate.schema.result import Check, Figure, no_verdict, verdict_of
 from gate.schema.run import Key, Record, Run
 from gate.stats.table import Table
 from gate.verdict import closer, coverage
@@ -14,10 +14,6 @@ from gate.verdict.findings import testable
 from gate.verdict.limits import check_limits
 from gate.verdict.regression import check_regressions
 from gate.verdict.rules import Rules
-
-
-def _whole_run(title: str, message: str) -> Check:
-    return Check(kind="run", status="inconclusive", title=title, message=message)
 
 
 @dataclass(frozen=True)
@@ -82,8 +78,10 @@ class Case:
 
 def obstacles(case: Case) -> list[Check]:
     """Before any call: what would make the result inconclusive whatever the model said."""
-    if not case.terms.gating or case.unlike or case.run.manifest.shard:
-        return list(case.unlike.values()) if case.terms.gating else []
+    if not case.terms.gating:
+        return []
+    if case.unlike or case.run.manifest.shard:
+        return list(case.unlike.values())
     stuck = [check for check in case.pairing(planned=True) if check.status == "inconclusive"]
     # A limit, or another suite, could still fail.
     return stuck if len(stuck) == len(case.tables) and not case.rules.limits else []
@@ -100,13 +98,13 @@ def decide(case: Case, figures: Mapping[str, Mapping[str, Figure]], stopped: Che
         message = (
             "This is shard {} of {}, and one shard never passes; `safety-gate merge` them all, then check the result."
         )
-        return [_whole_run("one shard alone has no verdict", message.format(*run.manifest.shard))]
+        return [no_verdict("one shard alone has no verdict", message.format(*run.manifest.shard))]
     if run.status == "interrupted":
         return [
-            _whole_run("the run is unfinished", "This run was interrupted; the command that started it will finish it.")
+            no_verdict("the run is unfinished", "This run was interrupted; the command that started it will finish it.")
         ]
     if run.status == "stopped_early":
-        partial = _whole_run(
+        partial = no_verdict(
             "the run is partial", "This run was stopped by `--fail-fast`, so it cannot pass; run it again."
         )
         return [case.early_stop().update() or partial, *case.rules.remarks]

@@ -148,5 +148,5 @@ def _agreement(case: Case, setup: SuiteSetup, cohort: Cohort) -> str:
     if (judge := cohort.judge(model)) is None or not setup.suite.cohort:
         return "not measured for this judge; see `safety-gate calibrate`"
     figure = f"binary kappa {judge.kappa_binary} against {judge.against} (published)"
-    same = cohort.rubric_sha256.startswith(setup.rubric.sha256 or "?")
+    same = cohort.has_rubric(setup.rubric.sha256)
     return figure if same else f"{figure}; only indicative, since that was with the published rubric"

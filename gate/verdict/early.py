@@ -19,8 +19,6 @@ from gate.verdict.limits import breaks
 from gate.verdict.rules import Rules, Side
 from gate.verdict.words import subject
 
-_WAITING = ("not_sent", "not_judged")
-
 
 @dataclass
 class _Rate:
@@ -75,7 +73,7 @@ class EarlyStop:
             self._latest[record.key] = record
         while self._queue and not self.found:
             instance = [self._latest[key] for key in self._queue[-1]]
-            if any(each.problem in _WAITING for each in instance):
+            if any(each.waiting for each in instance):
                 break
             self._queue.pop()
             self.found = self._regression(instance) or self._limit(instance)
