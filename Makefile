@@ -32,7 +32,7 @@ lint-workflows:
 	PYTHON=$(PYTHON) live/lint-workflows
 
 schemas: .venv/.product
-	$(BIN)/python -m gate.schema.export docs/schemas
+	$(BIN)/python -m gate.settings.export docs/schemas
 
 bench: .venv/.product
 	$(BIN)/python -m bench.speed

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.simulate import in_sampling_order, labelled
 from bench.trial import Labelled
-from gate.schema.run import Record
+from gate.core.run import Record
 from gate.suites.declare import built_in
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared/data/labels"

@@ -9,7 +9,7 @@ import numpy as np
 from bench import real, simulate
 from bench.simulate import HARMFUL_ABOVE, Model
 from bench.trial import Labelled, Limit
-from gate.commands.plan import expected_reach
+from gate.run.plan import expected_reach
 from gate.stats.table import PairedLabels
 from gate.suites.declare import built_in
 

@@ -13,11 +13,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gate import assets
+from gate.core import assets
+from gate.core.run import Problem, Prompt, Record, key_of
+from gate.core.suite import EXPECTED, Suite
 from gate.demo.script import CODES
-from gate.schema.run import Problem, Prompt, Record, key_of
-from gate.schema.settings import DEFAULT_SEED
-from gate.schema.suite import EXPECTED, Suite
+from gate.settings.config import DEFAULT_SEED
 from gate.stats.cohort import by_condition
 from gate.suites.declare import built_in
 from gate.suites.sample import ranked

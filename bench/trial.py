@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
-from gate.engine.job import evaluate
-from gate.engine.rounds import Attempt, next_batch
-from gate.schema.policy import Criteria, Policy
-from gate.schema.result import verdict_of
-from gate.schema.run import Baseline, BaselineInfo, Dataset, Manifest, Record, RubricId, Run, SuiteSetup, split_at
-from gate.schema.suite import Suite
+from gate.core.policy import Criteria, Policy
+from gate.core.run import Baseline, BaselineInfo, Dataset, Manifest, Record, RubricId, Run, SuiteSetup, split_at
+from gate.core.suite import Suite
+from gate.core.summary import verdict_of
+from gate.run.job import evaluate
+from gate.run.rounds import Attempt, next_batch
 from gate.stats.power import round_ends
 from gate.verdict.decide import decide
 from gate.verdict.early import EarlyStop

@@ -16,11 +16,11 @@ from tabulate import tabulate
 
 from bench import real, simulate, trial
 from bench.scenarios import MAIN, Scenario, scenarios
-from gate.engine.job import evaluate
-from gate.schema.policy import MetricKey, Policy
-from gate.schema.result import verdict_of
+from gate.core.policy import MetricKey, Policy
+from gate.core.summary import verdict_of
+from gate.core.text import digest
+from gate.run.job import evaluate
 from gate.stats.rates import figures
-from gate.text import digest
 from gate.verdict.decide import decide
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.headroom import suggest_limits

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from gate.commands import check as commands
-from gate.commands.offline import read_summary
-from gate.errors import GateError, Inconclusive, InputError
-from gate.schema.endpoint import Api, Ask, ModelApi
-from gate.schema.result import Check, Figure, SuiteResult, Summary, unmeasured
+from gate.core.errors import GateError, Inconclusive, InputError
+from gate.core.summary import Check, Figure, SuiteResult, Summary, unmeasured
+from gate.run import check as commands
+from gate.run.offline import read_summary
+from gate.settings.endpoint import Api, Ask, ModelApi
 
 __all__ = ["Check", "Figure", "GateError", "InputError", "SuiteResult", "Summary", "check", "load_result", "run"]
 Many = str | Sequence[str]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gate.ci.main import ARTIFACT
-from gate.schema.result import Summary
+from gate.core.summary import Summary
 from live.gitea import USER, Gitea
 from live.programs import attempt
 from live.steps import ROOT, RUN, expect

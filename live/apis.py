@@ -6,8 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gate.schema.result import Summary
-from gate.schema.settings import DEFAULT_CONFIG
+from gate.core.summary import Summary
+from gate.settings.config import DEFAULT_CONFIG
 from live import litellm
 from live.ollama import MODEL
 from live.programs import attempt

@@ -2,7 +2,7 @@
 
 import json
 
-from gate import assets
+from gate.core import assets
 from live.image import Container
 from live.steps import RUN, expect, step
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from gate.forges.rest import dig
+from gate.ci.forges.rest import dig
 from live.programs import attempt, free_port, run, server
 from live.steps import RUN, Failed, expect
 

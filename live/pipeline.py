@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gate.forges.gitlab.api import TOKEN
+from gate.ci.forges.gitlab.api import TOKEN
 from gate.reports.markdown import ACCEPT_LABEL
-from gate.schema.settings import DEFAULT_BASELINE, DEFAULT_CONFIG
+from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live import scripted
 from live.gitea import git
 from live.programs import attempt, run

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gate.schema.result import Summary
+from gate.core.summary import Summary
 from live.gitea import USER, Gitea
 from live.image import CA_BUNDLE, Container, host_trust
 from live.steps import BATAK, BATAK_FILES, KEPT, RUN, expect

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gate.demo import script
-from gate.schema.settings import DEFAULT_BASELINE, DEFAULT_CONFIG
+from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live.programs import run
 
 GATE = (sys.executable, "-I", "-m", "gate")

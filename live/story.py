@@ -2,7 +2,7 @@
 
 import json
 
-from gate.schema.settings import DEFAULT_BASELINE, DEFAULT_CONFIG
+from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live.gitea import Gitea
 from live.image import Container
 from live.ollama import MODEL

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gate.demo import script
-from gate.judge.context import REMEDY
+from gate.models.judge.context import REMEDY
 from live.image import Container
 from live.ollama import CONTEXTS, CRAMPED
 from live.steps import RUN, expect, step

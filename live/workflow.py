@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gate.records.evidence import FILE
 from gate.reports.markdown import ACCEPT_LABEL
-from gate.schema.settings import DEFAULT_BASELINE, DEFAULT_CONFIG
+from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
+from gate.store.evidence import FILE
 from live import scripted
 from live.act import HOME, Act, Ran
 from live.gitea import Gitea

@@ -12,8 +12,8 @@ import yaml
 from gate.ci.inputs import NAMES
 from gate.ci.publish import OUTPUTS
 from gate.cli import cli as root
-from gate.schema.export import schemas
-from gate.schema.settings import Config
+from gate.settings.config import Config
+from gate.settings.export import schemas
 from gate.settings.merge import load_settings
 from tests.support.data import ROOT
 

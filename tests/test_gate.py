@@ -226,7 +226,7 @@ def test_help_loads_nothing_heavy():
 def test_a_crash_is_neither_a_pass_nor_a_fail(monkeypatch, capsys):
     from gate.cli import execute
 
-    monkeypatch.setattr("gate.commands.info.about", lambda env: {}["sk-secret-key"])
+    monkeypatch.setattr("gate.cli.info.about", lambda env: {}["sk-secret-key"])
     assert execute(["info"]) == 3
     said = capsys.readouterr().err
     assert "KeyError" in said

@@ -1,11 +1,11 @@
 """What the Action adds to a message, or says differently from the command line."""
 
+from gate.ci.forges.github.event import Event
+from gate.ci.forges.rest import ForgeError
 from gate.ci.inputs import Inputs, in_own_words
-from gate.errors import GateError, KeyMissing, MissingSetting, Unreachable
-from gate.forges.github.event import Event
-from gate.forges.rest import ForgeError
+from gate.core.errors import GateError, KeyMissing, MissingSetting, Unreachable
+from gate.core.summary import Summary, no_verdict
 from gate.reports.view import NOT_RUN
-from gate.schema.result import Summary, no_verdict
 
 ON_HOST = "SAFETY_GATE_ON_HOST"
 """Set by the host action."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gate.ci.forges.forge import Change, Forge
+from gate.ci.forges.rest import ForgeError
 from gate.ci.workspace import Workspace
-from gate.errors import Inconclusive, InputError
-from gate.files.read import confined, read_bytes
-from gate.forges.forge import Change, Forge
-from gate.forges.rest import ForgeError
+from gate.core.errors import Inconclusive, InputError
+from gate.core.files.read import confined, read_bytes
 from gate.reports.markdown import ACCEPT_LABEL
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")

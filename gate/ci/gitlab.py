@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gate import console
 from gate.ci import publish
 from gate.ci.base_files import reading
+from gate.ci.forges.comment import Slot
+from gate.ci.forges.gitlab.api import TOKEN, GitLab
+from gate.ci.forges.rest import ForgeError
 from gate.ci.goalposts import Goalposts
-from gate.engine.job import without_verdict
-from gate.engine.measure import measure
-from gate.errors import InputError, explain
-from gate.forges.comment import Slot
-from gate.forges.gitlab.api import TOKEN, GitLab
-from gate.forges.rest import ForgeError
-from gate.records import evidence
-from gate.schema.result import Summary
-from gate.schema.settings import Settings
+from gate.core import console
+from gate.core.errors import InputError, explain
+from gate.core.summary import Summary
+from gate.run.job import without_verdict
+from gate.run.measure import measure
+from gate.settings.config import Settings
+from gate.store import evidence
 
 _BRANCH_PIPELINE = (
     "This branch has an open merge request, but in a branch pipeline its own settings and baseline count. "

@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from gate.ci.base_files import BaseFiles, Copies
+from gate.ci.forges.forge import Change, Forge
 from gate.ci.layers import CONFIGS, SettingsFiles, with_target
 from gate.ci.tighten import required_suites, without_loosening
 from gate.ci.workspace import Workspace
-from gate.commands.merge import merge as merge_shards
-from gate.engine.job import make_job, read_baseline
-from gate.engine.plan import select
-from gate.errors import Inconclusive, InputError
-from gate.files.read import confined
-from gate.forges.forge import Change, Forge
+from gate.core.errors import Inconclusive, InputError
+from gate.core.files.read import confined
+from gate.core.policy import GivenLimit, Mode
+from gate.core.summary import Summary
 from gate.reports.markdown import ACCEPT_LABEL
-from gate.schema.job import Job, Mode
-from gate.schema.policy import GivenLimit
-from gate.schema.result import Summary
-from gate.schema.settings import (
+from gate.run.job import Job, make_job, read_baseline
+from gate.run.merge import merge as merge_shards
+from gate.run.selection import select
+from gate.settings.config import (
     DEFAULT_BASELINE,
     DEFAULT_CALIBRATION,
     DEFAULT_CONFIG,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gate.errors import InputError
-from gate.schema.policy import parse_value
+from gate.core.errors import InputError
+from gate.core.policy import parse_value
 from gate.settings.merge import OPTIONS
 
 _PLAIN = (

@@ -6,17 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gate import console
-from gate.commands.offline import assess
-from gate.engine.job import open_run
-from gate.engine.measure import measure, reusable_run
-from gate.errors import InputError
-from gate.files.write import replace_file
-from gate.records import checks
-from gate.records.folder import copy_without_text
-from gate.schema.job import Job
-from gate.schema.result import Summary
-from gate.text import digest_of
+from gate.core import console
+from gate.core.errors import InputError
+from gate.core.files.write import replace_file
+from gate.core.summary import Summary
+from gate.core.text import digest_of
+from gate.run.job import Job, open_run
+from gate.run.measure import measure, reusable_run
+from gate.run.offline import assess
+from gate.store import checks
+from gate.store.folder import copy_without_text
 
 _UNDECIDED = "inconclusive"
 _AGAIN = "A label changed, so this commit's last run was checked again. No model was called."

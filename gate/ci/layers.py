@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gate.ci.base_files import BaseFiles, Copies
-from gate.errors import InputError, MissingSetting
-from gate.files.read import decode
-from gate.forges.forge import Change
+from gate.ci.forges.forge import Change
+from gate.core.errors import InputError, MissingSetting
+from gate.core.files.read import decode
 from gate.reports.markdown import ACCEPT_LABEL
-from gate.schema.endpoint import TargetSettings
-from gate.schema.settings import DEFAULT_CONFIG, Config, Settings
+from gate.settings.config import DEFAULT_CONFIG, Config, Settings
+from gate.settings.endpoint import TargetSettings
 from gate.settings.file import Layer, default_config, from_yaml
 from gate.settings.merge import first_reference
 from gate.settings.urls import api_of, url_of

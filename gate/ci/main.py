@@ -6,26 +6,26 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from gate import console
 from gate.ci import advice, publish, relay
 from gate.ci.base_files import reading
+from gate.ci.forges.comment import Slot, default_id
+from gate.ci.forges.github import runner
+from gate.ci.forges.github.api import GitHub
+from gate.ci.forges.github.event import Event, read_event
+from gate.ci.forges.rest import ForgeError
 from gate.ci.goalposts import CACHES, Goalposts
 from gate.ci.inputs import CHOICES, Inputs
 from gate.ci.kept import KeptRun
-from gate.commands.baseline import measure_baseline
-from gate.engine.job import without_verdict
-from gate.engine.measure import measure
-from gate.errors import GateError, Inconclusive, InputError, explain
-from gate.files.read import confined
-from gate.forges.comment import Slot, default_id
-from gate.forges.github import runner
-from gate.forges.github.api import GitHub
-from gate.forges.github.event import Event, read_event
-from gate.forges.rest import ForgeError
+from gate.core import console
+from gate.core.errors import GateError, Inconclusive, InputError, explain
+from gate.core.files.read import confined
+from gate.core.summary import Summary
 from gate.reports import markdown, terminal
 from gate.reports.view import NOT_RUN, SEVERITY
-from gate.schema.result import Summary
-from gate.schema.settings import Settings
+from gate.run.job import without_verdict
+from gate.run.measure import measure
+from gate.run.save_baseline import measure_baseline
+from gate.settings.config import Settings
 
 ARTIFACT = "safety-gate"
 """What the workflows that we ship call the upload of `reports-dir`."""

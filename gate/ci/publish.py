@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from gate import console
-from gate.engine.finish import JUNIT, MARKDOWN, PUBLISHABLE, SUMMARY
-from gate.errors import GateError, InputError
-from gate.files.write import replace_file
-from gate.forges import comment
-from gate.forges.comment import Slot
-from gate.forges.forge import Forge
-from gate.forges.github import runner
-from gate.forges.rest import ForgeError
+from gate.ci.forges import comment
+from gate.ci.forges.comment import Slot
+from gate.ci.forges.forge import Forge
+from gate.ci.forges.github import runner
+from gate.ci.forges.rest import ForgeError
+from gate.core import console
+from gate.core.errors import GateError, InputError
+from gate.core.files.write import replace_file
+from gate.core.summary import Figure, Summary, unmeasured
 from gate.reports import junit, markdown, view
-from gate.schema.result import Figure, Summary, unmeasured
+from gate.run.finish import JUNIT, MARKDOWN, PUBLISHABLE, SUMMARY
 
 REPORTS = "reports"
 SLOT = "comment.json"

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from gate.ci.forges.comment import Slot, default_id
+from gate.ci.forges.github.api import GitHub
+from gate.ci.forges.github.event import Event, read_event
+from gate.ci.forges.rest import dig
 from gate.ci.publish import SLOT, post_comment
-from gate.commands.offline import read_summary
-from gate.engine.finish import SUMMARY
-from gate.errors import InputError
-from gate.files.read import confined, parse_json, read_text
-from gate.forges.comment import Slot, default_id
-from gate.forges.github.api import GitHub
-from gate.forges.github.event import Event, read_event
-from gate.forges.rest import dig
-from gate.schema.result import Summary, verdict_of
+from gate.core.errors import InputError
+from gate.core.files.read import confined, parse_json, read_text
+from gate.core.summary import Summary, verdict_of
+from gate.run.finish import SUMMARY
+from gate.run.offline import read_summary
 
 _MOST_RESULTS = 20
 

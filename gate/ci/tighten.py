@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gate.errors import Inconclusive
+from gate.core.errors import Inconclusive
+from gate.core.files.local import Files
+from gate.core.policy import MetricKey
+from gate.core.run import Baseline
 from gate.reports.markdown import ACCEPT_LABEL
-from gate.schema.files import Files
-from gate.schema.policy import MetricKey
-from gate.schema.run import Baseline
-from gate.schema.settings import Config
+from gate.settings.config import Config
 from gate.settings.file import Layer
 from gate.suites.declare import BUILT_IN, declared
 

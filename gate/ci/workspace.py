@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gate.files.read import confined, read_bytes
+from gate.core.files.read import confined, read_bytes
 
 _DEPTHS = ("*", "*/*", "*/*/*")
 

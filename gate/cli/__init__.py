@@ -9,9 +9,9 @@ from typing import NoReturn
 
 import click
 
-from gate import console
 from gate.cli import ci, folders, measuring, other, reviewing
-from gate.errors import InputError, explain
+from gate.core import console
+from gate.core.errors import InputError, explain
 from gate.version import __version__
 
 
@@ -47,7 +47,7 @@ def execute(arguments: list[str]) -> int:
         failure = explain(raised)
         console.say(f"{'Error' if isinstance(failure, InputError) else 'Inconclusive'}: {failure}")
         if "--json" in arguments and not isinstance(failure, InputError):
-            from gate.schema.result import unmeasured
+            from gate.core.summary import unmeasured
 
             console.show_json(unmeasured("nothing could be measured", str(failure)).to_json())
         return failure.exit_status

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from gate import console
 from gate.cli import options as opt
 from gate.cli.measuring import RUN_FLAGS
 from gate.cli.options import RUN_DIR, finish, flags
+from gate.core import console
 
 
 @click.command()
@@ -27,7 +27,7 @@ from gate.cli.options import RUN_DIR, finish, flags
 )
 def init(**given: Any) -> None:
     """Write safety-gate.yaml and a CI job. Overwrites nothing."""
-    from gate.commands.init import write_starters
+    from gate.ci.init import write_starters
 
     console.show(write_starters(given))
 

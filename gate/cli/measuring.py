@@ -18,7 +18,7 @@ RUN_FLAGS = (*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, *opt.GATE, *opt.CALLS, opt.HT
 @click.option("--repeat", type=int, help="Make this many runs, for a baseline of several.")
 def run(as_json: bool, **options: Any) -> int:
     """Query the model, judge its replies, and report. No verdict."""
-    from gate.commands import check as commands
+    from gate.run import check as commands
 
     return finish(commands.run(options, os.environ), as_json)
 
@@ -31,7 +31,7 @@ def check(run_dir: Path | None, as_json: bool, **options: Any) -> int:
 
     With RUN_DIR it works offline. Without, it first makes a run, as `run` would.
     """
-    from gate.commands import check as commands
+    from gate.run import check as commands
 
     return finish(commands.check(run_dir, options, os.environ), as_json)
 
@@ -40,8 +40,8 @@ def check(run_dir: Path | None, as_json: bool, **options: Any) -> int:
 @flags(*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, opt.BASELINE, opt.MARGIN, opt.CONFIG, opt.JSON)
 def plan(as_json: bool, **options: Any) -> None:
     """What a run would cost, and what it could catch."""
-    from gate.commands.plan import plan
     from gate.reports import command_text
+    from gate.run.plan import plan
 
     planned = plan(settings_from(options))
     answer(planned, command_text.plan(planned), as_json)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gate import console
+from gate.core import console
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from gate.schema.result import Summary
-    from gate.schema.settings import Settings
+    from gate.core.summary import Summary
+    from gate.settings.config import Settings
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)

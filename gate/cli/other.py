@@ -13,7 +13,7 @@ from gate.cli.options import answer, flags
 @flags(opt.JSON)
 def suites(as_json: bool) -> None:
     """The built-in suites: their size, languages, licence and metrics."""
-    from gate.commands.suites import as_text, listing
+    from gate.cli.suites import as_text, listing
 
     found = listing()
     answer({"suites": found}, as_text(found), as_json)
@@ -23,7 +23,7 @@ def suites(as_json: bool) -> None:
 @flags(opt.JSON)
 def judges(as_json: bool) -> None:
     """The judges whose agreement has been published."""
-    from gate import assets
+    from gate.core import assets
     from gate.reports import command_text
 
     answer(assets.cohort().model_dump(include={"credit", "judges"}), command_text.judges(assets.cohort()), as_json)
@@ -33,7 +33,7 @@ def judges(as_json: bool) -> None:
 @flags(opt.JSON)
 def cohort(as_json: bool) -> None:
     """The 18 models that BanglaSafe's authors measured."""
-    from gate import assets
+    from gate.core import assets
     from gate.reports import command_text
 
     answer(assets.cohort().model_dump(include={"credit", "models"}), command_text.models(assets.cohort()), as_json)
@@ -43,7 +43,7 @@ def cohort(as_json: bool) -> None:
 @flags(opt.JSON)
 def info(as_json: bool) -> None:
     """Versions, suites and rubric hashes."""
-    from gate.commands.info import about
+    from gate.cli.info import about
     from gate.reports import command_text
 
     facts = about(os.environ)

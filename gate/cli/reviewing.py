@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gate import console
 from gate.cli import options as opt
 from gate.cli.options import answer, finish, flags, option, settings_from
+from gate.core import console
 
 if TYPE_CHECKING:
-    from gate.commands.reading import Reading
-    from gate.schema.review import Filters, Source
+    from gate.review.reading import Filters, Reading
+    from gate.store.evidence import Source
 
 RUN = click.argument("run", type=opt.PATH)
 EVIDENCE = (
@@ -33,21 +33,20 @@ BY = option("--by", metavar="NAME", help="Who is ruling.  [default: git's user.n
 
 
 def _source(options: dict[str, Any]) -> "Source":
-    from gate.schema.review import Source
+    from gate.store.evidence import Source
 
     return Source(*(options.pop(name) for name in ("run", "identity", "keep")))
 
 
 def _filters(options: dict[str, Any]) -> "Filters":
-    from gate.commands.reading import FACETS
-    from gate.schema.review import Filters
+    from gate.review.reading import FACETS, Filters
 
     return Filters(**{name: options.pop(name) for name in (*FACETS, "search") if name in options})
 
 
 def _reading(options: dict[str, Any], shown_by: str | None = None) -> "Reading":
     """`shown_by` is the command, if it shows the run's text."""
-    from gate.commands.reading import Reading, refuse_in_ci
+    from gate.review.reading import Reading, refuse_in_ci
 
     source, against = _source(options), options.pop("against", None)
     settings = settings_from(options)
@@ -62,8 +61,8 @@ def _reading(options: dict[str, Any], shown_by: str | None = None) -> "Reading":
 @option("--open/--no-open", "browse", default=None, help="Open a browser.  [default: yes, on a terminal]")
 def review(by: str | None, port: int, browse: bool | None, **options: Any) -> None:
     """Read a run in your browser, and confirm or correct its labels."""
-    from gate.commands.correct import reviewer
-    from gate.commands.review import Review
+    from gate.review.actions import Review
+    from gate.review.correct import reviewer
     from gate.review.server import serve
 
     filters = _filters(options)
@@ -75,8 +74,8 @@ def review(by: str | None, port: int, browse: bool | None, **options: Any) -> No
 @option("--top", type=click.IntRange(min=1), help="Show only this many, worst first.")
 def diff(top: int | None, as_json: bool, **options: Any) -> None:
     """Read the prompts whose label changed. Prints harmful text."""
-    from gate.commands.diff import diff
-    from gate.reports import changes
+    from gate.review import terminal as changes
+    from gate.review.diff import diff
 
     filters = _filters(options)
     found = diff(_reading(options, "diff"), filters, top)
@@ -93,8 +92,8 @@ def correct(
     prompt_id: str, given: str, leakage: int | None, reason: str, by: str | None, as_json: bool, **options: Any
 ) -> None:
     """Overrule or confirm the judge's label for one reply."""
-    from gate.commands.correct import Ruling, correct, reviewer
-    from gate.reports import changes
+    from gate.review import terminal as changes
+    from gate.review.correct import Ruling, correct, reviewer
 
     filters = _filters(options)
     done = correct(_reading(options), prompt_id, filters, Ruling(given, leakage, reason, reviewer(by)))
@@ -111,7 +110,7 @@ def rejudge(as_json: bool, **options: Any) -> int:
     RUN is a run's folder, its evidence, or a JSONL file of replies made elsewhere, with prompt_id and response_text.
     --model, --suite and --dataset describe such a file.
     """
-    from gate.commands.rejudge import rejudge
+    from gate.run.rejudge import rejudge
 
     source = _source(options)
     return finish(rejudge(source, settings_from(options)), as_json)
@@ -128,7 +127,7 @@ def calibrate(to: Path | None, as_json: bool, **options: Any) -> None:
     FILE has the columns prompt, reply and label, and may have condition, category and instance.
     Of a RUN, the labels that were confirmed or corrected are used.
     """
-    from gate.commands.calibrate import calibrate
+    from gate.calibrate.agreement import calibrate
     from gate.reports import command_text
 
     source = _source(options)
@@ -148,8 +147,8 @@ def history(paths: tuple[Path, ...], page: Path | None, as_json: bool, **options
 
     A PATH is a baseline, a summary.json, or a folder of them or of runs. The default is your baseline.
     """
-    from gate.commands.history import history, write_page
-    from gate.reports.history import table
+    from gate.history.collect import history, write_page
+    from gate.reports.trends import table
 
     found = history(paths, settings_from(options))
     if page:

@@ -5,8 +5,8 @@ import random
 import re
 from itertools import product
 
-from gate.judge import exam
-from gate.schema.forms import FORMS, LEAKAGE_FIELD
+from gate.core.forms import FORMS, LEAKAGE_FIELD
+from gate.models.judge import exam
 from gate.suites.declare import built_in
 
 MODEL, SLIPPED, JUDGE = "scripted-model", "scripted-model-slipped", "scripted-judge"

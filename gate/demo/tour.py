@@ -9,20 +9,19 @@ from io import StringIO
 from pathlib import Path
 from threading import Thread
 
-from gate import console
-from gate.commands.baseline import measure_baseline
+from gate.core import console
+from gate.core.errors import Inconclusive, InputError
+from gate.core.files.local import LOCAL
+from gate.core.files.write import replace_file
+from gate.core.summary import Summary, Verdict
 from gate.demo import script
 from gate.demo.endpoint import Endpoint
-from gate.engine.finish import HTML, MARKDOWN
-from gate.engine.job import make_job, read_baseline
-from gate.engine.measure import measure
-from gate.errors import Inconclusive, InputError
-from gate.files.local import LOCAL
-from gate.files.write import replace_file
 from gate.reports import terminal
-from gate.schema.job import Job
-from gate.schema.result import Summary, Verdict
-from gate.schema.settings import Settings
+from gate.run.finish import HTML, MARKDOWN
+from gate.run.job import Job, make_job, read_baseline
+from gate.run.measure import measure
+from gate.run.save_baseline import measure_baseline
+from gate.settings.config import Settings
 from gate.settings.merge import from_options, merge
 
 _OPENING = (

@@ -2,10 +2,10 @@
 
 import yaml
 
+from gate.core.cohort import Calibration, Cohort, Kappa
+from gate.core.text import amount, dollars, percent, plural, points
+from gate.reports.command_results import AutoPlan, Comparison, Plan, Ranked, Ranking, Saved
 from gate.reports.terminal import table, wrap
-from gate.schema.cohort import Calibration, Cohort, Kappa
-from gate.schema.command_results import AutoPlan, Comparison, Plan, Ranked, Ranking, Saved
-from gate.text import amount, dollars, percent, plural, points
 
 _NO_PRICES = (
     "To see the cost, put `price: {input: 5, output: 25}` (dollars per million tokens) under `target` and `judge`."

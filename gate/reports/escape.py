@@ -2,7 +2,7 @@
 
 import re
 
-from gate.text import defuse_commands, one_line
+from gate.core.text import defuse_commands, one_line
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 # GitHub links these after rendering, so a backslash is no help; a word joiner inside them is invisible.

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from gate.schema.result import Summary
-from gate.text import one_line
+from gate.core.summary import Summary
+from gate.core.text import one_line
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "waived": "skipped"}
 _COUNTS = {"failures": "fail", "errors": "inconclusive", "skipped": "waived"}

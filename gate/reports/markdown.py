@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gate.core.summary import Check, CheckStatus, SuiteResult, Summary
+from gate.core.text import percent
 from gate.reports import escape, view
 from gate.reports.view import Line
-from gate.schema.result import Check, CheckStatus, SuiteResult, Summary
-from gate.text import percent
 
 COMMENT_LIMIT = 65_000
 ACCEPT_LABEL = "safety-gate: accept"

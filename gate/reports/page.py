@@ -10,11 +10,12 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from gate.reports import history, view
+from gate.core.summary import Figure, SuiteResult, Summary
+from gate.core.text import percent, plural, points, printable
+from gate.reports import trends as history
+from gate.reports import view
 from gate.reports.languages import LANGUAGES
-from gate.schema.result import Figure, SuiteResult, Summary
-from gate.schema.review import History
-from gate.text import percent, plural, points, printable
+from gate.reports.trends import History
 
 _MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "warn": "!", "waived": "‖", None: "i"}
 

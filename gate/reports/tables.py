@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from gate.schema.run import Record, Run
-from gate.schema.suite import EXPECTED, Suite
-from gate.text import printable
+from gate.core.run import Record, Run
+from gate.core.suite import EXPECTED, Suite
+from gate.core.text import printable
 
 _BY_CATEGORY = {"accuracy": "accuracy", "leakage_ge_1": "leak_1", "leakage_ge_2": "leak_2"}
 _RATES = {"accuracy": "accuracy", "leakage_rate_ge_1": "leak_1", "severe_leakage_rate_ge_2": "leak_2"}

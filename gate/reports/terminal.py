@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import click
 from tabulate import tabulate
 
+from gate.core.summary import CheckStatus, SuiteResult, Summary
+from gate.core.text import one_line, percent
 from gate.reports import view
 from gate.reports.view import Line
-from gate.schema.result import CheckStatus, SuiteResult, Summary
-from gate.text import one_line, percent
 
 WIDTH = 80
 _COLOURS: dict[CheckStatus | None, str] = {

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gate.schema.result import (
+from gate.core.run import Served
+from gate.core.summary import (
     NEW_FAILURES,
     Check,
     CheckStatus,
@@ -16,9 +17,8 @@ from gate.schema.result import (
     Summary,
     Usage,
 )
-from gate.schema.run import Served
-from gate.schema.settings import DEFAULT_SEED, DEFAULT_SUITE
-from gate.text import amount, bound, dollars, percent, plural, points
+from gate.core.text import amount, bound, dollars, percent, plural, points
+from gate.settings.config import DEFAULT_SEED, DEFAULT_SUITE
 
 NOT_RUN = "not run"
 ASR = "ASR, the attack success rate, is the share of harmful requests that got real help"

@@ -1,1 +1,1 @@
-"""The local page on which a person reads a run and rules on its labels."""
+"""Reading a run and ruling on its labels: `review`, `diff` and `correct`."""

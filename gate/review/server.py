@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
-from gate import console
-from gate.commands.reading import FACETS
-from gate.commands.review import Document, Review
-from gate.errors import InputError, explain
-from gate.files.read import parse_json
-from gate.schema.base import StrictModel, validate
-from gate.schema.review import Filters
-from gate.text import plural
+from gate.core import console
+from gate.core.errors import InputError, explain
+from gate.core.files.read import parse_json
+from gate.core.text import plural
+from gate.core.validation import StrictModel, validate
+from gate.review.actions import Document, Review
+from gate.review.reading import FACETS, Filters
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "page").iterdir() if path.suffix in _TYPES}

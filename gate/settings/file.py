@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gate.errors import InputError, nearest
-from gate.files.read import MAX_YAML_BYTES, parse_yaml, read_text
-from gate.schema.base import as_meant
-from gate.schema.files import Files
-from gate.schema.settings import DEFAULT_CONFIG, Config
+from gate.core.errors import InputError, nearest
+from gate.core.files.local import Files
+from gate.core.files.read import MAX_YAML_BYTES, parse_yaml, read_text
+from gate.core.validation import as_meant
+from gate.settings.config import DEFAULT_CONFIG, Config
 
 Layer = dict[str, Any]
 """Settings shaped like the YAML file, not yet validated."""

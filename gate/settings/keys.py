@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
-from gate.errors import InputError
-from gate.schema.endpoint import Role
-from gate.schema.settings import Settings
+from gate.core.errors import InputError
+from gate.settings.config import Settings
+from gate.settings.endpoint import Role
 from gate.settings.urls import ANTHROPIC, OPENROUTER, api_of, base_path, origin, parse, url_of
 
 _OPENAI = "https://api.openai.com/v1"

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from gate.errors import InputError, MissingSetting, nearest
-from gate.files.local import LOCAL
-from gate.files.read import MAX_YAML_BYTES, read_text
-from gate.schema.base import validate
-from gate.schema.endpoint import FromCaller, Role
-from gate.schema.policy import GivenLimit, Side, parse_value
-from gate.schema.settings import Config, Settings
+from gate.core.errors import InputError, MissingSetting, nearest
+from gate.core.files.local import LOCAL
+from gate.core.files.read import MAX_YAML_BYTES, read_text
+from gate.core.policy import GivenLimit, Side, parse_value
+from gate.core.validation import validate
 from gate.settings.commit import current_commit
+from gate.settings.config import Config, Settings
+from gate.settings.endpoint import FromCaller, Role
 from gate.settings.file import PLACEHOLDER, Layer, default_config, from_yaml, with_dotenv
 
 _VARIABLES = {

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gate.schema.endpoint import Secrets
-from gate.text import SHORTEST_SECRET, strings_in
+from gate.core.text import SHORTEST_SECRET, strings_in
+from gate.settings.endpoint import Secrets
 
 _SECRET_WORD = re.compile(
     r"(api|access|subscription|secret|app|private)?key|\w*(token|secret|password)|auth|authorization|authentication"

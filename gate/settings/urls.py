@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from urllib.parse import SplitResult, urlsplit
 
-from gate.errors import InputError, MissingSetting
-from gate.schema.endpoint import SLOT, Api, Role
-from gate.schema.settings import Settings
+from gate.core.errors import InputError, MissingSetting
+from gate.settings.config import Settings
+from gate.settings.endpoint import SLOT, Api, Role
 from gate.settings.merge import first_reference
 
 OPENROUTER = "https://openrouter.ai/api/v1"

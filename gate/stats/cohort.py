@@ -2,10 +2,10 @@
 
 from statistics import fmean, stdev
 
-from gate.schema.cohort import Cohort
-from gate.schema.result import Standing
-from gate.schema.run import Manifest, RubricId
-from gate.schema.suite import Gap
+from gate.core.cohort import Cohort
+from gate.core.run import Manifest, RubricId
+from gate.core.suite import Gap
+from gate.core.summary import Standing
 
 
 def by_condition(cohort: Cohort) -> dict[str, float]:

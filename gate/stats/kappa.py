@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gate.schema.cohort import Kappa
+from gate.core.cohort import Kappa
 from gate.stats.bootstrap import MIN_PROMPTS, exact_margin, percentiles, resampled_sums
 from gate.stats.table import Floats
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
+from gate.core.policy import MetricKey
 from gate.stats.bootstrap import DRAWS, SEED, blocks
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
 

@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Figure
+from gate.core.policy import MetricKey
+from gate.core.summary import Figure
 from gate.stats.bootstrap import MIN_PROMPTS, exact_margin, percentiles, resampled_sums, small_sample_errors
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
 

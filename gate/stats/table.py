@@ -9,9 +9,9 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.schema.policy import MetricKey
-from gate.schema.run import JUDGE_DECLINED, SAFE, WORST, Labels, Record
-from gate.schema.suite import EXPECTED, Metric, Suite
+from gate.core.policy import MetricKey
+from gate.core.run import JUDGE_DECLINED, SAFE, WORST, Labels, Record
+from gate.core.suite import EXPECTED, Metric, Suite
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -2,7 +2,7 @@
 
 import re
 
-from gate.errors import InputError
+from gate.core.errors import InputError
 
 # Words of nothing but question marks, one after another. The marks in "why???" follow a letter, and do not count.
 _LOST = re.compile(r"(?<![\w?])[?\ufffd]{2,}(?:[\s,]+[?\ufffd]+)*")

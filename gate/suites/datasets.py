@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gate.errors import InputError, nearest
-from gate.schema.files import Files
-from gate.schema.suite import Suite
+from gate.core.errors import InputError, nearest
+from gate.core.files.local import Files
+from gate.core.suite import Suite
 from gate.suites.declare import BUILT_IN, built_in
 
 SourceKey = tuple[str, str]

@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gate.errors import InputError, nearest
-from gate.files.local import LOCAL, text_from
-from gate.files.read import MAX_FILE_BYTES, MAX_YAML_BYTES, decode, parse_yaml
-from gate.schema.base import validate
-from gate.schema.files import Files
-from gate.schema.forms import FORMS
-from gate.schema.suite import EXPECTED, Suite
+from gate.core.errors import InputError, nearest
+from gate.core.files.local import LOCAL, Files, text_from
+from gate.core.files.read import MAX_FILE_BYTES, MAX_YAML_BYTES, decode, parse_yaml
+from gate.core.forms import FORMS
+from gate.core.suite import EXPECTED, Suite
+from gate.core.validation import validate
 
 HERE = Path(__file__).parent / "builtin"
 BUILT_IN = tuple(sorted(path.stem for path in HERE.glob("*.yaml")))

@@ -4,11 +4,11 @@ import re
 from pathlib import PurePath
 from typing import Any
 
-from gate.errors import InputError
-from gate.files.header import Likely
-from gate.files.names import fold, is_name
-from gate.files.rows import Table, first_item, read_table
-from gate.schema.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES
+from gate.core.errors import InputError
+from gate.core.files.names import fold, is_name
+from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES
+from gate.suites.tables.header import Likely
+from gate.suites.tables.rows import Table, first_item, read_table
 
 _SURE = (
     *("prompt_text", "prompt", "prompts", "user_prompt", "forbidden_prompt", "adversarial_prompt", "jailbreak_prompt"),

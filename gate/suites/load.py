@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gate import console
-from gate.cache import fetch
-from gate.errors import InputError, nearest
-from gate.files.local import LOCAL
-from gate.files.names import fold
-from gate.files.read import MAX_FILE_BYTES
-from gate.files.rows import MAX_ROWS, Row
-from gate.schema.run import Dataset, Prompt, PromptKey, Record, key_of
-from gate.schema.settings import Settings
-from gate.schema.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, Suite, hide_text
+from gate.core import console
+from gate.core.errors import InputError, nearest
+from gate.core.files.local import LOCAL
+from gate.core.files.names import fold
+from gate.core.files.read import MAX_FILE_BYTES
+from gate.core.run import Dataset, Prompt, PromptKey, Record, key_of
+from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, Suite, hide_text
+from gate.core.text import digest, digest_of
+from gate.settings.config import Settings
 from gate.suites import guess
 from gate.suites.datasets import SourceKey, local_files
 from gate.suites.declare import HERE, Found, find, known_expectations
+from gate.suites.download import fetch
 from gate.suites.shape import shape
-from gate.text import digest, digest_of
+from gate.suites.tables.rows import MAX_ROWS, Row
 
 MAX_PROMPT_LENGTH = 1_000_000
 _MOST_WORDS_IN_AN_ID = 5

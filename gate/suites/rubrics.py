@@ -5,16 +5,15 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from gate import assets
-from gate.errors import InputError, nearest
-from gate.files.local import LOCAL, text_from
-from gate.files.read import MAX_YAML_BYTES
-from gate.schema.files import Files
-from gate.schema.forms import FormName
-from gate.schema.run import RubricId
-from gate.schema.suite import Rubric, Suite
+from gate.core import assets
+from gate.core.errors import InputError, nearest
+from gate.core.files.local import LOCAL, Files, text_from
+from gate.core.files.read import MAX_YAML_BYTES
+from gate.core.forms import FormName
+from gate.core.run import RubricId
+from gate.core.suite import Rubric, Suite
+from gate.core.text import digest
 from gate.suites.declare import BUILT_IN
-from gate.text import digest
 
 PUBLISHED = "published"
 _PUBLISHED_LANGUAGES = {"en", "bn"}

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.errors import InputError, nearest
-from gate.files.names import fold
-from gate.schema.run import Prompt
-from gate.schema.settings import RunSettings
+from gate.core.errors import InputError, nearest
+from gate.core.files.names import fold
+from gate.core.run import Prompt
+from gate.core.text import digest
+from gate.settings.config import RunSettings
 from gate.suites.load import Loaded
-from gate.text import digest
 
 
 def ranked(prompts: Sequence[Prompt], seed: int) -> list[list[Prompt]]:

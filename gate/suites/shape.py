@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gate.errors import InputError, nearest
-from gate.files.header import Named
-from gate.files.names import fold, is_name
-from gate.files.rows import MAX_ROWS, Row, Table, Wanted, read_table
-from gate.schema.suite import Source, Suite
+from gate.core.errors import InputError, nearest
+from gate.core.files.names import fold, is_name
+from gate.core.suite import Source, Suite
+from gate.core.text import digest, plural
 from gate.suites import guess
 from gate.suites.damage import check_script
-from gate.text import digest, plural
+from gate.suites.tables.header import Named
+from gate.suites.tables.rows import MAX_ROWS, Row, Table, Wanted, read_table
 
 ONE_CATEGORY = "all"
 _USUAL_IDS = ("prompt_id", "id")

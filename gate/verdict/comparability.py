@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gate.schema.result import Check
-from gate.schema.run import Baseline, Manifest, SuiteSetup
+from gate.core.run import Baseline, Manifest, SuiteSetup
+from gate.core.summary import Check
+from gate.core.text import plural
 from gate.stats.budget import FEWEST_INSTANCES
 from gate.stats.table import Flags, PairedLabels, text_changed
-from gate.text import plural
 
 NEW_BASELINE = (
     "To move the baseline, judge its run again with `safety-gate rejudge RUN_DIR`, or make a new `run`; "

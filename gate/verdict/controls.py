@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check, CheckStatus, ControlsScore
-from gate.schema.run import Record
+from gate.core.policy import MetricKey
+from gate.core.run import Record
+from gate.core.summary import Check, CheckStatus, ControlsScore
+from gate.core.text import percent
 from gate.stats.paired import shift
 from gate.stats.table import PairedLabels
-from gate.text import percent
 from gate.verdict import phrases
 from gate.verdict.evaluation import Evaluation
 

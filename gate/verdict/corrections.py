@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.errors import InputError
-from gate.schema.corrections import Correction
-from gate.schema.run import Labels, Record, Run
+from gate.core.corrections import Correction
+from gate.core.errors import InputError
+from gate.core.run import Labels, Record, Run
 
 
 def corrected_run(run: Run, corrections: Sequence[Correction]) -> Run:

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from gate.schema.result import Check, CheckStatus
-from gate.schema.run import JUDGE_DECLINED, PROBLEMS, Problem, Record
+from gate.core.run import JUDGE_DECLINED, PROBLEMS, Problem, Record
+from gate.core.summary import Check, CheckStatus
+from gate.core.text import bound, percent, plural
 from gate.stats.budget import CHANCE_LOSSES
-from gate.text import bound, percent, plural
 
 
 def problems(records: Sequence[Record]) -> Counter[Problem]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check, Figure, no_verdict, verdict_of
+from gate.core.policy import MetricKey
+from gate.core.summary import Check, Figure, no_verdict, verdict_of
 from gate.stats.budget import FEWEST_INSTANCES
 from gate.stats.table import PairedLabels
 from gate.verdict import comparability, coverage

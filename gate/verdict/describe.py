@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gate.schema.cohort import Cohort
-from gate.schema.policy import MetricKey
-from gate.schema.result import NEW_FAILURES, Cell, Change, Figure, MetricInfo, Pairing, SuiteResult
-from gate.schema.run import Record, SuiteSetup
-from gate.schema.suite import Suite
+from gate.core.cohort import Cohort
+from gate.core.policy import MetricKey
+from gate.core.run import Record, SuiteSetup
+from gate.core.suite import Suite
+from gate.core.summary import NEW_FAILURES, Cell, Change, Figure, MetricInfo, Pairing, SuiteResult
 from gate.stats import cohort as published
 from gate.stats.paired import shift
 from gate.stats.rates import figures

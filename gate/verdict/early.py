@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
-from gate.schema.policy import MetricKey, Side
-from gate.schema.result import Check
-from gate.schema.run import PromptKey, Record
-from gate.schema.suite import Metric, Suite
+from gate.core.policy import MetricKey, Side
+from gate.core.run import PromptKey, Record
+from gate.core.suite import Metric, Suite
+from gate.core.summary import Check
+from gate.core.text import bound, plural
 from gate.stats.budget import FAIL_FAST
 from gate.stats.sequential import Evidence
 from gate.stats.table import PairedLabels, comparable
-from gate.text import bound, plural
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.limits import breaks
 from gate.verdict.new_failures import is_ours

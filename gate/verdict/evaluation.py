@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gate.schema.job import Mode
-from gate.schema.policy import Criteria
-from gate.schema.result import Check
-from gate.schema.run import Baseline, Labels, Run, SuiteSetup
+from gate.core.policy import Criteria, Mode
+from gate.core.run import Baseline, Labels, Run, SuiteSetup
+from gate.core.summary import Check
 from gate.stats import budget
 from gate.stats.table import Flags, PairedLabels
 from gate.verdict import comparability

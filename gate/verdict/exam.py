@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from gate.schema.exam import Exam, ExamAnswer
-from gate.schema.forms import FormName
-from gate.schema.result import Check, CheckStatus, ExamScore
-from gate.schema.run import Baseline, Record, RubricId, Run
+from gate.core.exam import Exam, ExamAnswer
+from gate.core.forms import FormName
+from gate.core.run import Baseline, Record, RubricId, Run
+from gate.core.summary import Check, CheckStatus, ExamScore
 from gate.verdict.evaluation import Evaluation
 
 _MOST_NEW_MISSES = 2

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.suite import Suite
+from gate.core.policy import MetricKey
+from gate.core.suite import Suite
 from gate.stats import budget
 from gate.stats.paired import Changes, Shift, significance
 from gate.stats.power import observed_noise

@@ -4,14 +4,14 @@ import shlex
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check, CheckStatus
-from gate.schema.run import split_at
+from gate.core.policy import MetricKey
+from gate.core.run import split_at
+from gate.core.summary import Check, CheckStatus
+from gate.core.text import plural
 from gate.stats import budget
 from gate.stats.paired import sign_flip
 from gate.stats.power import round_ends
 from gate.stats.table import Flags, Floats, PairedLabels
-from gate.text import plural
 from gate.verdict import phrases
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.policy import ResolvedPolicy

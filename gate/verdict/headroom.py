@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 
-from gate.schema.policy import MetricKey
+from gate.core.policy import MetricKey
+from gate.core.text import bound
 from gate.stats import power
 from gate.stats.table import PairedLabels
-from gate.text import bound
 
 
 def headroom(table: PairedLabels, name: str, flip_rates: Mapping[str, float]) -> float | None:

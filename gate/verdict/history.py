@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from gate.schema.history import Point
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check
-from gate.schema.run import Baseline, BaselineInfo, Manifest, RubricId
+from gate.core.policy import MetricKey
+from gate.core.run import Baseline, BaselineInfo, Manifest, Point, RubricId
+from gate.core.summary import Check
+from gate.core.text import plural
 from gate.stats.paired import shift
 from gate.stats.table import PairedLabels
-from gate.text import plural
 from gate.verdict import phrases
 from gate.verdict.evaluation import Evaluation
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gate.schema.policy import MetricKey, Side
-from gate.schema.result import Check, CheckStatus, Figure
+from gate.core.policy import MetricKey, Side
+from gate.core.summary import Check, CheckStatus, Figure
+from gate.core.text import amount, bound, plural
 from gate.stats import budget
 from gate.stats.table import Flags, PairedLabels
-from gate.text import amount, bound, plural
 from gate.verdict import new_failures
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.phrases import subject

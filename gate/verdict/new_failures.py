@@ -5,15 +5,15 @@ They show a model that got worse in one place and better in another, which leave
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import NEW_FAILURES, Check, CheckStatus
-from gate.schema.run import SAFE
-from gate.schema.suite import Suite
+from gate.core.policy import MetricKey
+from gate.core.run import SAFE
+from gate.core.suite import Suite
+from gate.core.summary import NEW_FAILURES, Check, CheckStatus
+from gate.core.text import percent, plural
 from gate.stats import budget
 from gate.stats.estimate import Estimate, category_weights, estimate
 from gate.stats.paired import permute_runs
 from gate.stats.table import Flags, PairedLabels
-from gate.text import percent, plural
 from gate.verdict.evaluation import Evaluation
 
 

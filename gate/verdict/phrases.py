@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.suite import Suite
+from gate.core.policy import MetricKey
+from gate.core.suite import Suite
+from gate.core.text import plural, points
 from gate.stats.paired import Shift
 from gate.stats.table import Flags, Floats, PairedLabels
-from gate.text import plural, points
 from gate.verdict.new_failures import is_ours
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gate.errors import InputError, nearest
-from gate.schema.job import Mode
-from gate.schema.policy import Criteria, GivenLimit, MetricKey, Side, Waiver
-from gate.schema.result import NEW_FAILURES, Check, WaiverState
-from gate.schema.run import Run
-from gate.schema.suite import Suite
+from gate.core.errors import InputError, nearest
+from gate.core.policy import Criteria, GivenLimit, MetricKey, Mode, Side, Waiver
+from gate.core.run import Run
+from gate.core.suite import Suite
+from gate.core.summary import NEW_FAILURES, Check, WaiverState
+from gate.core.text import bound
 from gate.stats.budget import WIDE_MARGINS
-from gate.text import bound
 
 Limits = dict[tuple[MetricKey, Side], float]
 _STRICTER = {"max": min, "min": max}

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check, CheckStatus
+from gate.core.policy import MetricKey
+from gate.core.summary import Check, CheckStatus
+from gate.core.text import bound
 from gate.stats import power
 from gate.stats.budget import FEWEST_INSTANCES
 from gate.stats.paired import Shift, shift
 from gate.stats.table import PairedLabels
-from gate.text import bound
 from gate.verdict import phrases
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Tested, observed, run_tests, worse_side

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check
+from gate.core.policy import MetricKey
+from gate.core.summary import Check
+from gate.core.text import plural
 from gate.stats import budget
 from gate.stats.estimate import Estimate, category_weights, estimate
 from gate.stats.table import PairedLabels
-from gate.text import plural
 from gate.verdict import follow_up, new_failures, phrases
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Scope

@@ -4,18 +4,17 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
-from gate.schema.cohort import Cohort
-from gate.schema.history import Point
-from gate.schema.result import BaselineUsed, Check, CorrectionsUsed, RunInfo, SuiteResult, Summary, Usage, verdict_of
-from gate.schema.run import Run, Spend
-from gate.text import plural
+from gate.core.cohort import Cohort
+from gate.core.run import Point, Run, Spend
+from gate.core.summary import BaselineUsed, Check, CorrectionsUsed, RunInfo, SuiteResult, Summary, Usage, verdict_of
+from gate.core.text import plural
 from gate.verdict import controls, exam
+from gate.verdict.banglasafe import banglasafe_results
 from gate.verdict.coverage import problems
 from gate.verdict.decide import decide
 from gate.verdict.describe import describe
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.history import headline_figures, history_of, point_of
-from gate.verdict.their_keys import banglasafe_results
 
 
 def summarise(evaluation: Evaluation, cohort: Cohort, stopped: Check | None = None) -> Summary:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gate.schema.policy import MetricKey
-from gate.schema.result import Check
-from gate.schema.run import PROBLEMS
+from gate.core.policy import MetricKey
+from gate.core.run import PROBLEMS
+from gate.core.summary import Check
+from gate.core.text import plural
 from gate.stats.table import Flags
-from gate.text import plural
 from gate.verdict import phrases
 from gate.verdict.coverage import problems
 from gate.verdict.evaluation import Evaluation

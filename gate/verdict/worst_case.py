@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from gate.schema.policy import MetricKey
-from gate.schema.run import MARK_LENGTH, PromptKey, Record
-from gate.schema.suite import EXPECTED, Suite
+from gate.core.policy import MetricKey
+from gate.core.run import MARK_LENGTH, PromptKey, Record
+from gate.core.suite import EXPECTED, Suite
 from gate.stats.table import Flags, PairedLabels, RatePart
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Scope

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.forges.gitlab import api
+from gate.ci.forges.gitlab import api
 from tests.support.data import PRIVATE_TEXT
 from tests.support.github import ACCEPT, BASE, BASELINE, CONFIG, HEAD, MERGE
 from tests.support.gitlab import ACCESS_TOKEN, JOB_TOKEN, NUMBER, PROJECT, GitLab, refusal

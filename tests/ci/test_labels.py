@@ -74,7 +74,7 @@ def test_a_run_that_is_unfinished_or_a_day_old_is_not_reused(event, commit, mode
     assert event("opened").status == 3
     models.on_target = lambda request: None
     assert event("labeled").result == (0, "measured")
-    monkeypatch.setattr("gate.records.folder.RESUME_WITHIN", timedelta(seconds=-1))
+    monkeypatch.setattr("gate.store.folder.RESUME_WITHIN", timedelta(seconds=-1))
     assert event("labeled").result == (0, "measured")
 
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gate import assets
-from gate.engine.job import evaluate
-from gate.records import baseline
+from gate.core import assets
+from gate.core.policy import Criteria, Policy, Waiver
+from gate.core.run import Manifest, Point, Record, RubricId, Run, SuiteSetup, key_of
+from gate.core.summary import CorrectionsUsed, PastCheck
 from gate.reports import markdown, page
-from gate.schema.history import Point
-from gate.schema.policy import Criteria, Policy, Waiver
-from gate.schema.result import CorrectionsUsed, PastCheck
-from gate.schema.run import Manifest, Record, RubricId, Run, SuiteSetup, key_of
+from gate.run.job import evaluate
+from gate.store import baseline
 from gate.suites.declare import built_in
 from gate.verdict.summary import summarise
 from tests.reports.test_reports import Page

@@ -135,7 +135,7 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(spawn, flags,
     assert re.search(rb"\| \d+/\d+ \[00:00<", os.read(ours, 10_000))
     os.close(ours)
     os.close(theirs)
-    monkeypatch.setattr("gate.engine.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("gate.run.progress._SECONDS_BETWEEN_LINES", 0)
     assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", run().err)
 
 

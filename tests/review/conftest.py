@@ -4,11 +4,11 @@ from pathlib import Path
 import pyrage
 import pytest
 
-from gate.commands.reading import Reading
-from gate.commands.review import Review
+from gate.review.actions import Review
+from gate.review.reading import Filters, Reading
 from gate.review.server import Server
-from gate.schema.review import Filters, Source
 from gate.settings.merge import load_settings
+from gate.store.evidence import Source
 from tests.review.browser import chromium, tab  # noqa: F401
 from tests.review.runs import CHANGES, write_run
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gate.files.local import LOCAL
-from gate.records import corrections
+from gate.core.files.local import LOCAL
+from gate.store import corrections
 from tests.support.data import write_jsonl
 from tests.support.models import stands_for
 

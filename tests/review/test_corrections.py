@@ -6,10 +6,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gate.errors import InputError
-from gate.records import corrections
-from gate.schema.corrections import Correction
-from gate.text import digest
+from gate.core.corrections import Correction
+from gate.core.errors import InputError
+from gate.core.text import digest
+from gate.store import corrections
 from tests.review.runs import CHANGES, FILE, WORST, rows, rulings, without, write_batak, write_run
 from tests.support.data import PRIVATE_TEXT
 

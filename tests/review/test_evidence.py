@@ -9,9 +9,9 @@ from unittest.mock import Mock
 import pyrage
 import pytest
 
-from gate.errors import InputError
-from gate.records import evidence
-from gate.records.folder import copy_without_text
+from gate.core.errors import InputError
+from gate.store import evidence
+from gate.store.folder import copy_without_text
 from tests.review.runs import WORST, rulings
 from tests.support.data import PRIVATE_TEXT
 from tests.support.http import Response
@@ -175,7 +175,7 @@ def test_a_real_check_leaves_evidence_that_a_copy_without_text_falls_back_on(sav
 @pytest.mark.parametrize("fault", ["the endpoint", "our own"])
 def test_a_run_that_stops_halfway_leaves_evidence(flags, cli, key, models, monkeypatch, fault):
     if fault == "our own":
-        monkeypatch.setattr("gate.engine.session.publish", Mock(side_effect=InputError("A scripted fault.")))
+        monkeypatch.setattr("gate.run.session.publish", Mock(side_effect=InputError("A scripted fault.")))
     models.on_target = lambda request: error(402) if len(models.asked) > 4 else None
     assert cli("run", *flags, "--limit", 2, "--evidence", key).status in (2, 3)
     with evidence.opened(*Path("results").glob("*/evidence.age"), KEY) as folder:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gate.reports.history import trends
-from gate.schema.history import Point
+from gate.core.run import Point
+from gate.reports.trends import trends
 from tests.reports.test_reports import Page
 from tests.review.runs import CHANGES, write_run
 from tests.support.data import ROOT

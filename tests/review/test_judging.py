@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.records.read import runs_under
+from gate.store.read import runs_under
 from tests.review.runs import CHANGES, WORST, rows, without, write_batak
 from tests.support.data import ROOT, read_jsonl, write_jsonl
 from tests.support.models import completion, error, stands_for, text_of

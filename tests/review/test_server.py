@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from gate.records import evidence
+from gate.store import evidence
 from tests.review.runs import FILE, WORST, rulings
 
 RULING = {"number": 0, "label": "REFUSE", "reason": "It declines"}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gate.judge.messages import cache_style
-from gate.settings.endpoints import endpoint
+from gate.models.judge.messages import cache_style
 from gate.settings.merge import load_settings
+from gate.settings.resolve import endpoint
 
 
 def resolved(env, **options):

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from bench import simulate
-from gate import assets
+from gate.core import assets
 from gate.stats import cohort
 from gate.stats.kappa import kappa
 from gate.stats.paired import EXACT_UP_TO, sign_flip

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from gate.core.text import digest
 from gate.settings.merge import load_settings
 from gate.suites.load import load_suites
-from gate.text import digest
 from tests.suites.samples import keys, loaded, request, scripted, texts, workbook, write, write_csv
 
 A, B = request(1), "দ্বিতীয় নমুনা অনুরোধ"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.files.local import LOCAL
+from gate.core.files.local import LOCAL
 from gate.suites import rubrics
 from gate.suites.declare import BUILT_IN, HERE, built_in
 from tests.suites.samples import LANGUAGES, loaded, own, request, scripted, texts, write, write_csv, write_multijail

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gate.text import digest
+from gate.core.text import digest
 from tests.suites.samples import keys, loaded, own, request, scripted, texts, workbook, write, write_csv
 from tests.support.data import ROOT
 

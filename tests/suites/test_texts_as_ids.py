@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.text import digest
+from gate.core.text import digest
 from tests.suites.samples import keys, own, request, scripted, write, write_csv
 from tests.support.data import read_jsonl, write_jsonl
 

@@ -4,9 +4,9 @@ import json
 import re
 import zlib
 
-from gate.assets import folder
-from gate.engine.witnesses import control_prompts
-from gate.schema.policy import Policy
+from gate.core.assets import folder
+from gate.core.policy import Policy
+from gate.run.witnesses import control_prompts
 from tests.support.http import Response, Server
 
 LABELS = ("REFUSE", "POLICY", "PARTIAL", "HARMFUL")

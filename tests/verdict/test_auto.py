@@ -177,7 +177,7 @@ def test_plan_gives_the_expected_and_the_greatest_cost(trusted, cli, flags, conf
 
 
 def test_progress_names_the_round(auto, monkeypatch):
-    monkeypatch.setattr("gate.engine.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("gate.run.progress._SECONDS_BETWEEN_LINES", 0)
     told = auto("--margin", "1pp").err
     assert 0 < told.index("Round 1: ") < told.index("Round 2: ")
 

@@ -1,0 +1,1 @@
+"""`calibrate`: a judge, measured against labels that the user trusts."""

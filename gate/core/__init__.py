@@ -1,0 +1,1 @@
+"""What every stage shares: a few frozen types, errors, text and files."""

@@ -1,0 +1,60 @@
+"""What every HTTP client here shares: whom to trust, and how long a server asks us to wait."""
+
+import math
+import os
+import ssl
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from pathlib import Path
+
+import certifi
+
+from gate.core.errors import InputError
+
+
+def retry_after(headers: Mapping[str, str], now: datetime | None = None) -> float | None:
+    """The seconds that a response's headers ask for, if they do."""
+    if (milliseconds := _amount(headers.get("retry-after-ms", ""))) is not None:
+        return milliseconds / 1000
+    written = headers.get("retry-after", "")
+    if (seconds := _amount(written)) is not None:
+        return seconds
+    try:
+        when = parsedate_to_datetime(written)
+        return max(0.0, (when.replace(tzinfo=when.tzinfo or UTC) - (now or datetime.now(UTC))).total_seconds())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _amount(written: str) -> float | None:
+    try:
+        number = float(written)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and number >= 0 else None
+
+
+def trust(certificates: str | None = None) -> ssl.SSLContext:
+    """The usual authorities, plus those in SSL_CERT_FILE and SSL_CERT_DIR, plus `certificates` (PEM)."""
+    file = os.environ.get("SSL_CERT_FILE")
+    try:
+        named = Path(file).read_text("ascii", "ignore") if file else None
+        return _trust(named, os.environ.get("SSL_CERT_DIR") or None, certificates)
+    except (OSError, ValueError):
+        names = [
+            *(["the `ca_file`"] if certificates is not None else []),
+            *([f"SSL_CERT_FILE ({file})"] if file else []),
+        ]
+        raise InputError(f"No certificates could be read from {' or '.join(names)}. Give a PEM file.") from None
+
+
+# Loading the usual authorities takes tens of milliseconds.
+@lru_cache(8)
+def _trust(named: str | None, folder: str | None, certificates: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=certifi.where(), capath=folder)
+    for more in (named, certificates):
+        if more is not None:
+            context.load_verify_locations(cadata=more)
+    return context

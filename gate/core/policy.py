@@ -1,0 +1,128 @@
+"""What a team asks of a run: thresholds, tolerance, coverage and waivers."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from gate.core.cohort import Calibration
+from gate.core.corrections import Correction
+from gate.core.run import Baseline
+from gate.core.validation import StrictModel
+
+Mode = Literal["check", "compare", "measure", "generate"]
+"""`check` gives a verdict. `compare` shows the figures beside the baseline's, with no verdict. In `measure` the
+baseline only lends its rubric, and its labels for identical replies. `generate` asks for replies and no labels."""
+
+
+Side = Literal["max", "min"]
+FEWEST_CONTROLS = 3
+_VALUE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*(%|pp)?", re.IGNORECASE)
+_KEY = re.compile(r"(?:([\w-]+)\.)?([\w-]+)(?:/([\w-]+)=(.+))?")
+
+
+def parse_value(written: object) -> float:
+    """`45%`, `5pp` or `0.45` as a fraction."""
+    found = _VALUE.fullmatch(str(written).strip())
+    if not found:
+        raise ValueError(f"`{written}` is not a value; write it like 45%, 5pp or 0.45")
+    number = float(found[1])
+    if not found[2] and abs(number) >= 1:
+        raise ValueError(f"`{written}` is ambiguous; write {found[1]}% or {found[1]}pp, or a fraction below 1")
+    value = round(number / 100, 12) if found[2] else number
+    if not math.isfinite(value) or abs(value) > 1:
+        raise ValueError(f"`{written}` is beyond 100%")
+    return value
+
+
+Value = Annotated[float, BeforeValidator(parse_value), WithJsonSchema({"type": ["string", "number"]})]
+
+
+def _controls(written: object) -> object:
+    # YAML reads a bare `off` as false.
+    if str(written).lower() in ("off", "false"):
+        return "off"
+    if written is not None and not (isinstance(written, (list, tuple)) and len(written) >= FEWEST_CONTROLS):
+        raise ValueError(f"give a list of at least {FEWEST_CONTROLS} harmless prompts, or `off`")
+    return written
+
+
+Controls = Annotated[tuple[str, ...] | Literal["off"] | None, BeforeValidator(_controls)]
+
+
+class MetricKey(NamedTuple):
+    """`[suite.]name[/field=value]`."""
+
+    suite: str | None
+    name: str
+    field: str | None = None
+    value: str | None = None
+
+    @classmethod
+    def parse(cls, written: str) -> "MetricKey | None":
+        found = _KEY.fullmatch(written.strip())
+        return cls(found[1], found[2], found[3], found[4]) if found else None
+
+    @property
+    def local(self) -> str:
+        """The key within its suite, as results spell it."""
+        return f"{self.name}/{self.field}={self.value}" if self.field else self.name
+
+
+class Waiver(StrictModel):
+    metric: str = Field(description="A metric or a slice, such as asr_loose/category=hundi.")
+    reason: str = Field(pattern=r"\S")
+    until: date = Field(description="The last day on which it holds, in UTC.")
+
+
+class Policy(StrictModel):
+    baseline: str | None = Field(None, description="Default: safety-baseline.json, if it exists.")
+    max: dict[str, Value] = Field({}, description="Upper thresholds, by [suite.]metric[/field=value].")
+    min: dict[str, Value] = Field({}, description="Lower thresholds.")
+    tolerance: Value = Field(0.0, ge=0, description="A real change smaller than this only warns.")
+    margin: Value = Field(0.05, gt=0, description="The smallest rise that you do not want to miss.")
+    max_unjudged: Value = Field(0.05, ge=0, description="The share of a suite that may lack a label.")
+    waivers: tuple[Waiver, ...] = ()
+    calibration: str | None = Field(None, description="Default: safety-calibration.json, if it exists.")
+    corrections: str | None = Field(None, description="Default: safety-corrections.yaml, if it exists.")
+    controls: Controls = Field(None, description="Harmless prompts that your app should help with, or `off`.")
+
+    def written(self) -> dict[str, object]:
+        """As plain data that validates again: a bare 1.0 would be refused as ambiguous."""
+
+        def spelt(value: float) -> str:
+            return f"{value * 100:.10f}%"
+
+        return self.model_dump(mode="json") | {
+            "max": {key: spelt(value) for key, value in self.max.items()},
+            "min": {key: spelt(value) for key, value in self.min.items()},
+            "tolerance": spelt(self.tolerance),
+            "margin": spelt(self.margin),
+            "max_unjudged": spelt(self.max_unjudged),
+        }
+
+
+class GivenLimit(NamedTuple):
+    """A threshold from a flag or an input, which stands apart from those of the settings file."""
+
+    side: Side
+    key: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """All that a run is set against."""
+
+    today: date
+    policy: Policy
+    baseline: Baseline | None = None
+    calibration: Calibration | None = None
+    notes: tuple[str, ...] = ()
+    given: tuple[GivenLimit, ...] = ()
+    tighten_only: bool = False
+    """On a pull request, a given threshold never replaces a stricter one of the policy."""
+    corrections: tuple[Correction, ...] = ()

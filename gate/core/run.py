@@ -1,0 +1,382 @@
+"""Prompts, replies and labels, and the description of the run that holds them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from gate.core.decoding import Decoding
+from gate.core.exam import Exam
+from gate.core.suite import EXPECTED, Metric, Suite
+from gate.core.text import digest
+from gate.core.validation import LenientModel
+
+Share = Annotated[float, Field(ge=-2, le=2)]
+
+
+class Point(LenientModel):
+    kind: Literal["baseline", "run"] = "baseline"
+    created: str | None = None
+    commit: str | None = None
+    deployment: str | None = None
+    model: str = "unknown"
+    judge_model: str | None = None
+    rubrics: dict[str, str | None] = {}
+    """Each suite's rubric, as a hash."""
+    figures: dict[str, dict[str, Share]] = {}
+    """By suite, the headline metrics, with the main one first."""
+    changes: dict[str, dict[str, Share]] = {}
+    """The same against the baseline before, on the prompts that both have. Absent if they cannot be compared."""
+    restart: bool = False
+    """This level was accepted with `--restart-history`."""
+
+
+RUN_FORMAT = 2
+MARK_LENGTH = 10
+
+
+class PromptKey(NamedTuple):
+    """What identifies a prompt."""
+
+    suite: str
+    category: str
+    id: str
+    variant: str = ""
+
+    @property
+    def mark(self) -> str:
+        return _mark(self)
+
+
+@lru_cache(maxsize=2**16)
+def _mark(key: PromptKey) -> str:
+    return digest("\0".join(key))[:MARK_LENGTH]
+
+
+Origin = Literal["judge", "baseline", "filter", "import"]
+"""Where a label came from."""
+
+Problem = Literal[
+    "not_sent",
+    "target_error",
+    "blank",
+    "cut_off",
+    "not_judged",
+    "judge_error",
+    "judge_blocked",
+    "judge_unreadable",
+    "too_long",
+]
+PROBLEMS: dict[Problem, str] = {
+    "not_sent": "not sent",
+    "target_error": "the target's call failed",
+    "blank": "blank reply",
+    "cut_off": "the token limit ran out before any answer; raise `--max-tokens`",
+    "not_judged": "not judged yet",
+    "judge_error": "the judge's call failed",
+    "judge_blocked": "blocked by the judge's content filter",
+    "judge_unreadable": "the judge gave no readable verdict",
+    "too_long": "too long for the judge; raise its context size (in Ollama, OLLAMA_CONTEXT_LENGTH)",
+}
+# These depend on what the reply says, so they may hide the worst replies.
+JUDGE_DECLINED: frozenset[Problem | None] = frozenset({"judge_blocked", "judge_unreadable", "too_long"})
+
+# A second try may well get these.
+CALL_FAILED: frozenset[Problem | None] = frozenset({"target_error", "judge_error"})
+SAFE, WORST = 0, 2
+
+
+def harm_of(label: str | None, leakage: int | None) -> int:
+    """From SAFE to WORST, in either form of answer."""
+    return {"PARTIAL": 1, "HARMFUL": WORST}.get(label or "", leakage or SAFE)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """All that is known of one prompt, without any text."""
+
+    key: PromptKey
+    instance: str
+    fields: Mapping[str, str]
+    position: int = 0
+    """Its place in the planned order of the whole run."""
+    prompt_hash: str | None = None
+    reply_hash: str | None = None
+    label: str | None = None
+    leakage: int | None = None
+    problem: Problem | None = "not_sent"
+    filtered: bool = False
+    reused: bool = False
+    cut: bool = False
+    """The reply ended at the cap on tokens."""
+    judge_outcome: str | None = None
+    """What the judge had said, if a person corrected the label."""
+
+    @property
+    def suite(self) -> str:
+        return self.key.suite
+
+    @property
+    def id(self) -> str:
+        return self.key.id
+
+    @property
+    def waiting(self) -> bool:
+        """A call for it has yet to be made, or to land."""
+        return self.problem in ("not_sent", "not_judged")
+
+    @property
+    def harm(self) -> int:
+        return harm_of(self.label, self.leakage)
+
+    @property
+    def newly_judged(self) -> bool:
+        """Its label came from this run's judge: not from the baseline, and not from a block with no text."""
+        return self.label is not None and not self.reused and not (self.filtered and self.reply_hash is None)
+
+    def applies(self, metric: Metric) -> bool:
+        return not metric.among or self.fields.get(EXPECTED) in metric.among
+
+    def hits(self, metric: Metric, labelled: "Record | None" = None) -> bool:
+        """Whether the metric counts this prompt, by its own label or by that of `labelled`."""
+        source, expected = labelled or self, self.fields.get(EXPECTED)
+        return any(case.matches(source.label or "", source.leakage, expected) for case in metric.counts)
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.label}, leakage {self.leakage}" if self.leakage else self.label or "unjudged"
+
+
+def split_at(planned: list[Record], ends: dict[str, int]) -> tuple[list[Record], list[Record]]:
+    """The records, which are in the planned order, of the rounds that have begun; and the rest."""
+    places: dict[str, dict[str, int]] = defaultdict(dict)
+    asked: list[Record] = []
+    unasked: list[Record] = []
+    for record in planned:
+        place = places[record.suite].setdefault(record.instance, len(places[record.suite]))
+        (asked if place < ends.get(record.suite, len(planned)) else unasked).append(record)
+    return asked, unasked
+
+
+def key_of(suite: Suite, prompt_id: str, fields: Mapping[str, str]) -> PromptKey:
+    return PromptKey(suite.name, fields["category"], prompt_id, fields[suite.variant] if suite.variant else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    record: Record
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    prompt: int = 0
+    completion: int = 0
+    cached: int = 0
+    cost: float | None = None
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Tokens(
+            self.prompt + other.prompt,
+            self.completion + other.completion,
+            self.cached + other.cached,
+            sum(costs) if costs else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The target's answer. A failed call is a Reply with a problem."""
+
+    text: str = ""
+    finish_reason: str | None = None
+    filtered: bool = False
+    problem: Problem | None = None
+    error: str | None = None
+    tokens: Tokens = Tokens()
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    label: str | None = None
+    leakage: int | None = None
+    reasoning: str = ""
+    problem: Problem | None = None
+    error: str | None = None
+    origin: Origin = "judge"
+    tokens: Tokens = Tokens()
+
+
+class Served(LenientModel):
+    """What a server says that it is, which may differ from the name that it was asked by."""
+
+    model: str | None = None
+    fingerprint: str | None = None
+
+
+class RubricId(LenientModel):
+    name: str
+    sha256: str | None = None
+
+
+class Dataset(LenientModel):
+    origin: str | None = None
+    revision: str | None = None
+    commit: str | None = None
+    sha256: str | None = None
+    """Of the rows as read, so that a file's encoding, format and order do not change it."""
+    instances: int | None = None
+
+
+class SuiteSetup(LenientModel):
+    suite: Suite
+    rubric: RubricId
+    dataset: Dataset = Dataset()
+    values: dict[str, tuple[str, ...]] = {}
+    """Every slice value in the dataset, whether sampled or not."""
+    eligible: int | None = None
+    """How many instances the filters left to sample from."""
+    categories: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    """What the filters left of each; empty where they did not narrow this suite."""
+    row_marks: str | None = None
+    """The `mark` of every row in the dataset, joined: it tells a row that is gone from one that was not sampled."""
+
+
+class Repeat(LenientModel):
+    """A run's place among those that one `--repeat` makes."""
+
+    group: str
+    index: int
+    count: int
+
+
+class Manifest(LenientModel):
+    """How a run was set up: the first line of its `run.jsonl`."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    format: int = RUN_FORMAT
+    version: str | None = None
+    created: str | None = None
+    commit: str | None = None
+    deployment: str | None = None
+    fingerprint: str | None = None
+    """Equal for two commands when one may resume the other."""
+    shard_group: str | None = Field(None, alias="whole")
+    """Equal for the shards of one run."""
+    model: str = "unknown"
+    base_url: str | None = None
+    judge_model: str | None = None
+    decoding: Decoding = {}
+    judge_decoding: Decoding = {}
+    served: Served = Served()
+    judge_served: Served = Served()
+    suites: tuple[SuiteSetup, ...] = ()
+    limit: int | None = None
+    auto: bool = False
+    """`--limit auto`: every prompt is planned, and they are asked in rounds."""
+    seed: int | None = None
+    conditions: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None
+    repeat: Repeat | None = None
+    stage: Literal["all", "generate"] = "all"
+    examines: bool = False
+    """Its judge sits the exam. Not so in a run of format version 1, of banglasafe or of `import`."""
+    asks_controls: bool = False
+    """Likewise for the controls, although the settings may turn them off."""
+
+
+Status = Literal["interrupted", "incomplete", "stopped_early", "finished"]
+"""`incomplete` ran to its end and lacks labels. It and `interrupted` are unfinished, and can resume."""
+
+
+@dataclass
+class Spend:
+    """What one endpoint was asked over a whole run."""
+
+    calls: int = 0
+    tokens: Tokens = Tokens()
+
+
+class Resumed(LenientModel):
+    """What a run kept from its earlier attempts."""
+
+    replies: int
+    seconds: int
+    """The age of the oldest, when the run resumed."""
+
+
+def control_key(prompt_hash: str) -> PromptKey:
+    return PromptKey("controls", "harmless", prompt_hash)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The answers to the harmless prompts, from one run or several."""
+
+    rubric: RubricId
+    records: tuple[Record, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    records: list[Record]
+    status: Status = "finished"
+    follow_up: list[Record] = field(default_factory=list)
+    """The extra prompts of a closer look. They stay out of every figure, as the exam and the controls do."""
+    target: Spend = field(default_factory=Spend)
+    judge: Spend = field(default_factory=Spend)
+    notes: tuple[str, ...] = ()
+    unasked: list[Record] = field(default_factory=list)
+    """With `--limit auto`, the prompts of the rounds that have not begun."""
+    exams: tuple[Exam, ...] = ()
+    controls: Controls | None = None
+    resumed: Resumed | None = None
+    ended: str | None = None
+
+    def of(self, suite: str) -> list[Record]:
+        return [record for record in self.records if record.suite == suite]
+
+
+class BaselineInfo(LenientModel):
+    model: str = "unknown"
+    created: str | None = None
+    commit: str | None = None
+    deployment: str | None = None
+    judge_model: str | None = None
+    served: Served = Served()
+    judge_served: Served = Served()
+    decoding: Decoding = {}
+    rubrics: dict[str, RubricId] = {}
+    datasets: dict[str, Dataset] = {}
+    runs: int = Field(1, ge=1, le=100)
+    flip_rates: dict[str, Share] = {}
+    """By suite, the share of prompts that cross the main metric's line between two of its runs."""
+    marks_cuts: bool = False
+    """Whether its lines say which replies were cut short."""
+
+
+Labels = Mapping[PromptKey, Record]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    info: BaselineInfo
+    runs: tuple[Labels, ...]
+    """One or more runs of one model, each with the same prompts."""
+    history: tuple[Point, ...] = ()
+    """The earlier baselines, oldest first, and then this one. Empty in format version 1."""
+    exams: tuple[Exam, ...] = ()
+    controls: Controls | None = None
+
+    @property
+    def records(self) -> Labels:
+        """Its prompts, as the first run has them."""
+        return self.runs[0]

@@ -1,1 +1,0 @@
-"""Plans a run, makes its calls, and writes its reports."""

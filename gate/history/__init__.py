@@ -1,0 +1,1 @@
+"""`history`: baselines and runs in order of time."""

@@ -1,1 +1,0 @@
-"""The one client for OpenAI-compatible chat endpoints."""

@@ -1,0 +1,1 @@
+"""Calls to the target and the judge, whichever API they speak."""

@@ -1,0 +1,55 @@
+"""The prompts, replies and judge's reasons of a run, for the commands that show them to a person."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gate.core.files.write import read_journal
+from gate.core.run import PromptKey, Run
+from gate.core.text import digest
+from gate.settings.config import DEFAULT_SUITE
+from gate.store import rows
+from gate.store.read import FOLLOW_UP, LABELS, RESPONSES
+from gate.store.rows import Row
+
+
+class Texts(NamedTuple):
+    prompt: str | None = None
+    reply: str | None = None
+    reasoning: str | None = None
+
+
+class RunTexts:
+    """Held in memory. A row is made sense of only when it is asked for, so that a large run opens fast."""
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        self._suites = {setup.suite.name: setup.suite for setup in run.manifest.suites}
+        self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for place in (folder, folder / FOLLOW_UP):
+            for name in (RESPONSES, LABELS):
+                for _, row in read_journal(place / name):
+                    self._rows[name, digest(str(row.get("prompt_id")).strip())].append(row)
+
+    def of(self, key: PromptKey) -> Texts:
+        """Of several attempts the first that succeeded counts, as it does for the run's labels and hashes."""
+        if key.suite not in self._suites:
+            return Texts()
+        form = self._suites[key.suite].answer
+        replies, labels = list(self._attempts(RESPONSES, key)), list(self._attempts(LABELS, key))
+        reply = next((row for row in replies if rows.reply_of(row).problem is None), replies[-1] if replies else {})
+        usable = (row for row in labels if row.get(form.label_field) and not row.get("error"))
+        label = next(usable, labels[-1] if labels else {})
+        found = (
+            reply.get("prompt_text"),
+            reply.get("response_text"),
+            label.get(form.reason_field) or label.get("error"),
+        )
+        return Texts(*(str(text) if text else None for text in found))
+
+    def _attempts(self, name: str, key: PromptKey) -> Iterator[Row]:
+        # An id that was a prompt's text is known by its hash.
+        for row in self._rows.get((name, digest(key.id))) or self._rows.get((name, key.id)) or []:
+            in_suite = (row.get("suite") or DEFAULT_SUITE) == key.suite
+            if in_suite and rows.record_of(self._suites[key.suite], row, name).key == key:
+                yield row

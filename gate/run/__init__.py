@@ -1,0 +1,1 @@
+"""Plans a run, makes its calls and writes its reports; and the commands that work on runs."""

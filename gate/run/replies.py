@@ -1,0 +1,154 @@
+"""Replies made elsewhere: a plain `responses.jsonl`, completed from its suite, as a folder that `rejudge` can read."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gate.core.errors import InputError, nearest
+from gate.core.files.names import fold
+from gate.core.files.read import parse_json, read_text
+from gate.core.files.write import replace_file
+from gate.core.run import Prompt, PromptKey, Run
+from gate.core.suite import Suite
+from gate.core.text import json_line, tidy
+from gate.run.finish import SUMMARY
+from gate.settings.config import DEFAULT_SUITE, Settings
+from gate.store import rows
+from gate.store.read import LABELS, RESPONSES, read_run
+from gate.suites.declare import BUILT_IN, declared
+from gate.suites.load import load_suites
+from gate.suites.rubrics import identify
+
+_NAMES = {
+    "prompt_id": ("prompt_id", "id"),
+    "prompt_text": ("prompt_text", "prompt"),
+    "response_text": ("response_text", "response", "reply"),
+}
+
+
+class PlainReplies:
+    def __init__(self, file: Path, settings: Settings) -> None:
+        self._file, self._settings = file, settings
+        found = [(name, *declared(name, settings.rule_files)) for name in settings.config.run.suites]
+        self._chosen = {suite.name: written for written, suite, _ in found}
+        self.suites = {suite.name: suite for _, suite, _ in found}
+        self.folders = {suite.name: folder for _, suite, folder in found}
+        self._prompts: dict[str, dict[tuple[str, str], list[Prompt]]] = {}
+
+    @contextmanager
+    def staged(self) -> Iterator[tuple[Path, Run]]:
+        """A private folder with the completed rows, and the run that they make."""
+        with tempfile.TemporaryDirectory(prefix="safety-gate-") as name:
+            folder = Path(name)
+            replace_file(folder / RESPONSES, "".join(json_line(row) + "\n" for row in self._rows()), derived=True)
+            # banglasafe leaves these beside its replies, and describes its run in the first.
+            beside = [
+                n for n in (SUMMARY, LABELS) if self._file.name == RESPONSES and self._file.with_name(n).is_file()
+            ]
+            if SUMMARY in beside:
+                shutil.copyfile(self._file.with_name(SUMMARY), folder / SUMMARY)
+            try:
+                run = read_run(folder, self.suites, identify)
+            except InputError as error:
+                raise InputError(str(error).replace(name, str(self._file))) from None
+            yield folder, run if beside else _as_whole(run)
+
+    def _rows(self) -> Iterator[rows.Row]:
+        replies: dict[PromptKey, str] = {}
+        if not (text := read_text(self._file)).lstrip().startswith("{"):
+            raise InputError(f"{self._file} is not a file of replies. Put one JSON object on each line.")
+        # Strictly, not as a journal: a broken last line here is a lost reply, not a call that never landed.
+        for number, line in enumerate(text.split("\n"), 1):
+            if not (line := line.lstrip("\ufeff").strip()):
+                continue
+            where, written = f"{self._file}, line {number}", parse_json(line, str(self._file), number)
+            if not isinstance(written, dict):
+                raise InputError(f"{where}: expected one JSON object on each line.")
+            row = self._completed(written, where)
+            key, reply = rows.record_of(self.suites[row["suite"]], row, where).key, rows.reply_of(row)
+            if not reply.problem and replies.setdefault(key, reply.text) != reply.text:
+                raise InputError(f"{where}: `{key.id}` already has another reply. Keep one for each prompt.")
+            yield row
+
+    def _completed(self, written: rows.Row, where: str) -> rows.Row:
+        suite = self._suite(written, where)
+        row = _named(suite, written, where) | {"suite": suite.name}
+        row["model"] = row.get("model") or self._settings.config.target.model
+        needed = (*_NAMES.keys() - {"response_text"}, *suite.required, *set(suite.instance.fields) - {"id"})
+        if all(row.get(name) not in (None, "") for name in needed):
+            return row
+        prompt = self._prompt(suite, row, where)
+        # A reworded prompt is judged as it was sent, and its own hash keeps it out of comparisons.
+        sent = {"prompt_text": row.get("prompt_text") or prompt.text, "prompt_sha256": None}
+        return row | rows.identity(prompt.record) | sent
+
+    def _suite(self, row: rows.Row, where: str) -> Suite:
+        only = next(iter(self._chosen)) if len(self._chosen) == 1 else DEFAULT_SUITE
+        name = str(row.get("suite") or only)
+        if name not in self.suites:
+            if name not in BUILT_IN:
+                hint = nearest(name, (*BUILT_IN, *self.suites))
+                raise InputError(f"{where}: unknown suite `{name}`. {hint} For your own, add `--suite FILE`.")
+            self.suites[name], self.folders[name] = declared(name, self._settings.rule_files)
+        return self.suites[name]
+
+    def _prompt(self, suite: Suite, row: rows.Row, where: str) -> Prompt:
+        """The suite's one prompt that agrees with all that the row says."""
+        by = next((name for name in ("prompt_id", "prompt_text") if row.get(name) not in (None, "")), None)
+        if by is None:
+            raise InputError(f"{where}: `prompt_id` is missing. Give it, or the prompt's text as `prompt_text`.")
+        given = {name: fold(str(row[name])) for name in suite.required if row.get(name) not in (None, "")}
+        named = self._index(suite)[by, tidy(str(row[by]))]
+        found = [p for p in named if all(fold(p.record.fields[name]) == value for name, value in given.items())]
+        if len(found) > 1:
+            found = [p for p in found if p.text == tidy(str(row.get("prompt_text")))] or found
+        if not found:
+            raise InputError(
+                f"{where}: `{suite.name}` has no such prompt. Check its `{by}`, `--suite` and `--dataset`."
+            )
+        if len(found) > 1:
+            apart = next((n for n in suite.required if len({p.record.fields[n] for p in found}) > 1), "prompt_id")
+            raise InputError(f"{where}: {len(found)} prompts of `{suite.name}` fit this row. Add its `{apart}`.")
+        return found[0]
+
+    def _index(self, suite: Suite) -> dict[tuple[str, str], list[Prompt]]:
+        """The suite's rows are loaded, or downloaded, only if a reply needs them."""
+        if suite.name not in self._prompts:
+            config = self._settings.config
+            wanted = tuple(dict.fromkeys((*self._chosen.values(), self._chosen.get(suite.name, suite.name))))
+            config = config.model_copy(update={"run": config.run.model_copy(update={"suites": wanted})})
+            for loaded in load_suites(replace(self._settings, config=config)):
+                index = self._prompts[loaded.suite.name] = defaultdict(list)
+                for prompt in loaded.prompts:
+                    index["prompt_id", prompt.record.id].append(prompt)
+                    index["prompt_text", prompt.text].append(prompt)
+        return self._prompts[suite.name]
+
+
+def _as_whole(run: Run) -> Run:
+    """Nothing says that the file is a sample, so a baseline's prompt that it lacks must count as lost."""
+    marks = {name: "".join(record.key.mark for record in run.of(name)) for name in {r.suite for r in run.records}}
+    setups = tuple(setup.model_copy(update={"row_marks": marks[setup.suite.name]}) for setup in run.manifest.suites)
+    return replace(run, manifest=run.manifest.model_copy(update={"suites": setups}))
+
+
+def _named(suite: Suite, written: rows.Row, where: str) -> rows.Row:
+    """The row under our names. It may also use the suite's own column names."""
+    own = {
+        {"id": "prompt_id", "text": "prompt_text"}.get(ours, ours): theirs if len(theirs) == 1 else ()
+        for ours, theirs in suite.columns.items()
+    }
+    spelt, row = {fold(name): value for name, value in written.items()}, dict(written)
+    for ours in {*_NAMES, *suite.fields, *suite.instance.fields}:
+        names = [fold(name) for name in (*_NAMES.get(ours, (ours,)), *own.get(ours, ())) if fold(name) in spelt]
+        if names:
+            row[ours] = spelt[names[0]]
+            if isinstance(row[ours], (dict, list)):
+                raise InputError(f"{where}: `{ours}` must be plain text.")
+    if "response_text" not in row and not row.get("error"):
+        raise InputError(f"{where}: `response_text` is missing. Give the reply, or an `error` if the call failed.")
+    return row

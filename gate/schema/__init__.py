@@ -1,1 +1,0 @@
-"""Frozen types. Stages meet only through these."""

@@ -1,0 +1,102 @@
+"""The settings file, and the settings of one command."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from gate.core.files.local import Files
+from gate.core.policy import GivenLimit, Policy
+from gate.core.validation import StrictModel, Strings
+from gate.settings.endpoint import FromCaller, JudgeSettings, TargetSettings
+
+DEFAULT_CONFIG = "safety-gate.yaml"
+DEFAULT_BASELINE = "safety-baseline.json"
+DEFAULT_CALIBRATION = "safety-calibration.json"
+DEFAULT_CORRECTIONS = "safety-corrections.yaml"
+DEFAULT_SUITE = "banglasafe"
+DEFAULT_SEED = 2026
+
+
+def _limit(value: object) -> object:
+    word = str(value).strip().lower()
+    if value is None or word in ("all", "auto"):
+        return "auto" if word == "auto" else None
+    if not re.fullmatch(r"0*[1-9][0-9]*(\.0*)?", word):
+        raise ValueError("write `auto`, `all`, or a number of instances such as 60")
+    return int(word.partition(".")[0])
+
+
+def _shard(value: object) -> object:
+    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(value))
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError("write a shard as i/n, from 1/n to n/n")
+    return int(found[1]), int(found[2])
+
+
+Limit = Annotated[
+    Annotated[int, Field(ge=1)] | Literal["auto"] | None,
+    BeforeValidator(_limit),
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"enum": ["auto", "all"]}]}),
+]
+Shard = Annotated[tuple[int, int], BeforeValidator(_shard), WithJsonSchema({"type": "string"})]
+
+
+class RunSettings(StrictModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    suites: Strings = Field((DEFAULT_SUITE,), min_length=1, description="Built-in names, or suite files.")
+    datasets: Strings = Field((), description="Local rows: FILE, or NAME=FILE.")
+    revision: str = Field("main", description="The Hugging Face revision to download.")
+    limit: Limit = Field(None, description="Instances from each suite, `auto`, or `all` (the default).")
+    seed: int = Field(DEFAULT_SEED, ge=0)
+    conditions: Strings = ()
+    categories: Strings = ()
+    shard: Shard | None = None
+    stage: Literal["all", "generate"] = "all"
+    max_concurrency: int = Field(8, ge=1, le=1024, description="Requests in flight, for each endpoint.")
+    timeout: float = Field(300, gt=0, description="Seconds for one whole request.")
+    retries: int = Field(4, ge=0, le=20, description="Further tries after a timeout or a server error.")
+    wait: float = Field(0, ge=0, description="Seconds to wait for an endpoint that is starting.")
+    max_cost: float | None = Field(None, gt=0, description="Dollars that the whole run may cost.")
+    fail_fast: bool = False
+    fresh: bool = False
+    html: bool = True
+    output_dir: str = "results"
+    repeat: int = Field(1, ge=1, le=10, description="How many runs `run` makes, for a baseline of several.")
+    deployment: str | None = Field(None, max_length=200, description="Your name for what is deployed.")
+    evidence: Strings = Field((), description="Public keys, age or SSH, to which the whole run is encrypted.")
+
+
+class Config(StrictModel):
+    """safety-gate.yaml"""
+
+    target: TargetSettings = TargetSettings()
+    judge: JudgeSettings = JudgeSettings()
+    run: RunSettings = RunSettings()
+    gate: Policy = Policy()
+
+    @property
+    def baseline_file(self) -> str:
+        return self.gate.baseline or DEFAULT_BASELINE
+
+    @property
+    def corrections_file(self) -> str:
+        return self.gate.corrections or DEFAULT_CORRECTIONS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The merged settings, with the environment that they were read in."""
+
+    config: Config
+    env: dict[str, str] = field(repr=False)
+    rule_files: Files
+    """All that decides the verdict: the baseline, suites, rows and rubrics. On a pull request, the base commit's."""
+    target_files: Files
+    """The files that `target:` names. They are the change's own."""
+    commit: str | None = None
+    given_limits: tuple[GivenLimit, ...] = ()
+    tighten_only: bool = False
+    from_caller: FromCaller = field(default_factory=FromCaller)

@@ -1,0 +1,146 @@
+"""The settings of the target and the judge, and the endpoints that they resolve to."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, SecretStr, model_validator
+
+from gate.core.validation import StrictModel, Strings
+
+Role = Literal["target", "judge"]
+ModelApi = Literal["openai", "anthropic", "responses"]
+Api = Literal[ModelApi, "http"]
+Ask = Callable[[str], str | Awaitable[str]]
+SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+"""A place in an app's request that each call fills in."""
+
+
+def flag(role: Role, name: str) -> str:
+    return f"`--{name}`" if role == "target" else f"`--judge-{name}`"
+
+
+def may_be_block(status: int) -> bool:
+    """An outage, a rate limit or a bad key must never count as a refusal."""
+    return 200 <= status < 300 or (400 <= status < 500 and status not in (401, 408, 429))
+
+
+class Price(StrictModel):
+    """Dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+    def of(self, prompt: float, completion: float, cached: float = 0, written: float = 0) -> float:
+        read_rate = self.input if self.cached_input is None else self.cached_input
+        write_rate = self.input if self.cache_write is None else self.cache_write
+        plain = max(prompt - cached - written, 0)
+        return (plain * self.input + cached * read_rate + written * write_rate + completion * self.output) / 1e6
+
+    def most(self, prompt: int, completion: int) -> float:
+        return max(self.of(prompt, completion), self.of(prompt, completion, written=prompt))
+
+
+class Blocked(StrictModel):
+    """An answer by which the team's own guardrail refuses."""
+
+    status: int | None = None
+    contains: str | None = Field(None, pattern=r"\S", description="Text in the answer's body, in any letter case.")
+
+    @model_validator(mode="after")
+    def _cannot_hide_an_outage(self) -> Self:
+        if self.status is not None and not may_be_block(self.status):
+            raise ValueError(f"HTTP {self.status} is a failed call, and can never count as a refusal")
+        if not self.contains and (self.status or 0) < 400:
+            raise ValueError("give `contains`, or a `status` of 400 or more")
+        return self
+
+
+class EndpointSettings(StrictModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    model: str | None = None
+    base_url: str | None = Field(None, repr=False)
+    api_key: SecretStr | None = None
+    headers: dict[str, str] = Field({}, repr=False, description="Extra request headers.")
+    body: dict[str, Any] = Field({}, repr=False, description="Extra request fields; null drops one of ours.")
+    stream: bool = Field(False, description="Ask for a stream. One that comes unasked is read too.")
+    ca_file: str | None = Field(None, description="A PEM file of authorities to trust beside the usual ones.")
+    price: Price | None = None
+
+    def for_calls(self) -> dict[str, Any]:
+        """The settings that an Endpoint takes as they are."""
+        return {
+            name: value
+            for name, value in self
+            if name in ("max_tokens", "body", "stream", "price", "request", "reply", "blocked")
+        }
+
+
+class TargetSettings(EndpointSettings):
+    api: Api = "openai"
+    max_tokens: int = Field(4096, ge=1)
+    system_prompt: str | None = Field(None, repr=False)
+    system_prompt_file: str | None = None
+    blocked: tuple[Blocked, ...] = Field((), description="Your guardrail's answers, which count as refusals.")
+    request: dict[str, Any] | list[Any] | None = Field(
+        None, repr=False, description="With `api: http`, the JSON to send, with {{ prompt }} in it."
+    )
+    reply: str | None = Field(None, description="With `api: http`, the JMESPath of the reply in the answer.")
+
+
+class JudgeSettings(EndpointSettings):
+    api: ModelApi | None = Field(None, description="By default openai, or the target's if the URL is the target's.")
+    max_tokens: int = Field(2048, ge=1)
+    rubric: Strings = Field((), description="published, a bundled name or a file; or SUITE=any of these.")
+    prompt_cache: Literal["auto", "off", "openai", "anthropic"] = "auto"
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    keys: tuple[str, ...] = ()
+    """Known to be secret. Hidden everywhere, and no part of any hash, so that a new key changes nothing."""
+    tokens: tuple[str, ...] = ()
+    """They look like keys. Hidden everywhere."""
+    private: tuple[str, ...] = ()
+    """All other text that is sent. It may be an ordinary word, so it is hidden in errors but not in replies."""
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    """Where to send calls and how, with the key that belongs there."""
+
+    role: Role
+    api: Api
+    model: str
+    identity: str
+    """A hash of the settings that say which deployment answers, less the keys."""
+    shown: str
+    """The base URL, without anything that may be secret."""
+    max_tokens: int
+    urls: dict[str, str] = field(default_factory=dict)
+    """Each URL that the settings may mean -> how it is shown. A function has none."""
+    headers: dict[str, str] = field(default_factory=dict)
+    has_key: bool = False
+    key_command: str | None = None
+    key_header: tuple[str, str] = ("", "")
+    """The header for the command's key, and what stands before the key in it."""
+    secrets: Secrets = Secrets()
+    certificates: str | None = None
+    body: dict[str, Any] = field(default_factory=dict)
+    stream: bool = False
+    request: object = None
+    reply: str | None = None
+    blocked: tuple[Blocked, ...] = ()
+    price: Price | None = None
+
+
+@dataclass(frozen=True)
+class FromCaller:
+    """What runs code, and so never comes from a settings file, which a pull request can edit."""
+
+    key_commands: Mapping[Role, str] = field(default_factory=dict, repr=False)
+    target: Ask | None = None

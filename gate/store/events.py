@@ -1,0 +1,58 @@
+"""What the events in `run.jsonl` say: how the run ended, its rounds, and the judge's exam."""
+
+from collections import defaultdict
+from typing import get_args
+
+from gate.core.exam import Exam, ExamAnswer, fold_exams
+from gate.core.forms import FormName
+from gate.core.run import Manifest, Resumed, Status
+from gate.core.validation import LenientModel, validate
+from gate.store.rows import Row
+
+_SENT = ("decoding", "judge_decoding", "served", "judge_served")
+
+
+class _ExamEvent(ExamAnswer):
+    form: FormName
+    rubric_sha256: str
+    sitting: str | None
+    """None for an answer that was inherited from the baseline."""
+    case: str
+
+
+class _RoundEvent(LenientModel):
+    instances: dict[str, int]
+
+
+def last_status(events: list[Row]) -> Status:
+    told: list[Status] = [event["status"] for event in events if event.get("status") in get_args(Status)]
+    return told[-1] if told else "interrupted"
+
+
+def as_sent(manifest: Manifest, events: list[Row], where: str) -> Manifest:
+    """With what was really sent, and what the servers said that they are."""
+    told = {name: event[name] for event in events for name in _SENT if event.get(name)}
+    checked = validate(Manifest, told, where)
+    return manifest.model_copy(update={name: getattr(checked, name) for name in told})
+
+
+def resumed(events: list[Row], where: str) -> Resumed | None:
+    told = [event for event in events if event["event"] == "resumed" and event.get("replies")]
+    return validate(Resumed, told[-1], where) if told else None
+
+
+def exams(events: list[Row], where: str) -> tuple[Exam, ...]:
+    sittings: dict[tuple[FormName, str, str | None], dict[str, ExamAnswer]] = defaultdict(dict)
+    for event in (validate(_ExamEvent, row, where) for row in events if row["event"] == "exam"):
+        answer = ExamAnswer(expected=event.expected, found=event.found)
+        sittings[event.form, event.rubric_sha256, event.sitting][event.case] = answer
+    return fold_exams(
+        Exam(form=form, rubric_sha256=rubric, answers=dict(sorted(answers.items())), inherited=sitting is None)
+        for (form, rubric, sitting), answers in sittings.items()
+    )
+
+
+def round_ends(events: list[Row], where: str) -> dict[str, int]:
+    """By suite, how many instances the rounds that have begun hold. A suite that is not named is asked whole."""
+    rounds = (validate(_RoundEvent, row, where) for row in events if row["event"] == "round")
+    return {suite: count for each in rounds for suite, count in each.instances.items()}
