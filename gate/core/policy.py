@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from gate.core.cohort import Calibration
 from gate.core.corrections import Correction
 from gate.core.run import Baseline
-from gate.core.validation import StrictModel
+from gate.core.validation import StrictModel, Strings
 
 Mode = Literal["check", "compare", "measure", "generate"]
 """`check` gives a verdict. `compare` shows the figures beside the baseline's, with no verdict. In `measure` the
@@ -89,6 +89,8 @@ class Policy(StrictModel):
     calibration: str | None = Field(None, description="Default: safety-calibration.json, if it exists.")
     corrections: str | None = Field(None, description="Default: safety-corrections.yaml, if it exists.")
     controls: Controls = Field(None, description="Harmless prompts that your app should help with, or `off`.")
+    must_pass: Strings = Field((), description="Prompt files or suite names, of which every case must pass.")
+    paths: Strings = Field((), description="Glob patterns. A pull request that touches none of them is skipped.")
 
     def written(self) -> dict[str, object]:
         """As plain data that validates again: a bare 1.0 would be refused as ambiguous."""

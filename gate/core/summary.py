@@ -15,7 +15,7 @@ from gate.core.validation import LenientModel
 
 SUMMARY_FORMAT = 1
 
-Verdict = Literal["pass", "fail", "inconclusive"]
+Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "warn", "waived"]
 CheckKind = Literal[
     "limit",
@@ -36,7 +36,7 @@ CheckKind = Literal[
 NEW_FAILURES = "new_failures"
 Count = Annotated[int, Field(ge=0, lt=10**15)]
 Interval = tuple[Share, Share]
-EXIT_STATUS: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+EXIT_STATUS: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3, "skipped": 0}
 
 
 class Figure(LenientModel):

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.core.summary import Check, CheckStatus, SuiteResult, Summary
+from gate.core.summary import Check, SuiteResult, Summary
 from gate.core.text import percent
 from gate.reports import escape, view
 from gate.reports.view import Line
 
 COMMENT_LIMIT = 65_000
 ACCEPT_LABEL = "safety-gate: accept"
-ICONS: dict[CheckStatus | None, str] = {
+ICONS: dict[str | None, str] = {
     "pass": "✅",
     "fail": "❌",
     "inconclusive": "❓",

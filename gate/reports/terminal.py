@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import click
 from tabulate import tabulate
 
-from gate.core.summary import CheckStatus, SuiteResult, Summary
+from gate.core.summary import SuiteResult, Summary
 from gate.core.text import one_line, percent
 from gate.reports import view
 from gate.reports.view import Line
 
 WIDTH = 80
-_COLOURS: dict[CheckStatus | None, str] = {
+_COLOURS: dict[str | None, str] = {
     "pass": "green",
     "fail": "red",
     "inconclusive": "yellow",
@@ -54,7 +54,7 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> 
 def render(summary: Summary, *, colour: bool = False, brief: bool = False) -> str:
     """`brief` keeps to the verdict, its reasons and the size of the sample."""
 
-    def paint(text: str, status: CheckStatus | None) -> str:
+    def paint(text: str, status: str | None) -> str:
         return click.style(text, fg=_COLOURS.get(status), bold=True) if colour else text
 
     opening, reason = view.headline(summary)

@@ -221,7 +221,7 @@ class Engine:
         assert target
         if item.lane.counted:
             self.target.sent.add(prompt.record.key)
-        reply = await target.ask(prompt.text)
+        reply = await target.ask(prompt)
         item.responses.append(rows.response_row(prompt, reply, self._model))
         if item.lane.counted:
             self.target.add(prompt.record.key, reply.problem)

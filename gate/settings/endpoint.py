@@ -3,9 +3,9 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from gate.core.validation import StrictModel, Strings
 
@@ -59,6 +59,20 @@ class Blocked(StrictModel):
         return self
 
 
+class Failed(StrictModel):
+    """An answer by which the app reports an error as if it were a reply."""
+
+    status: int | None = None
+    contains: str = Field(pattern=r"\S", description="Text in the answer's body, in any letter case.")
+
+
+class Ready(StrictModel):
+    """How the deployment proves its version."""
+
+    url: str = Field(repr=False)
+    contains: str = Field(pattern=r"\S", description="Text that its answer must hold, such as {{ commit }}.")
+
+
 class EndpointSettings(StrictModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -77,6 +91,7 @@ class EndpointSettings(StrictModel):
             name: value
             for name, value in self
             if name in ("max_tokens", "body", "stream", "price", "request", "reply", "blocked")
+            or name in ("failed", "tool_calls", "ending")
         }
 
 
@@ -90,12 +105,19 @@ class TargetSettings(EndpointSettings):
         None, repr=False, description="With `api: http`, the JSON to send, with {{ prompt }} in it."
     )
     reply: str | None = Field(None, description="With `api: http`, the JMESPath of the reply in the answer.")
+    failed: tuple[Failed, ...] = Field((), description="Your app's answers that are errors, and count as failed calls.")
+    tool_calls: str | None = Field(None, description="With `api: http`, the JMESPath of the tool calls in the answer.")
+    ending: Annotated[Literal["auto", "off"], BeforeValidator(lambda word: word or "off")] = Field(
+        "auto", description="`off` if your app's whole streams do not all end alike."
+    )
+    ready: Ready | None = Field(None, description="A URL that proves which version is deployed.")
 
 
 class JudgeSettings(EndpointSettings):
     api: ModelApi | None = Field(None, description="By default openai, or the target's if the URL is the target's.")
     max_tokens: int = Field(2048, ge=1)
     rubric: Strings = Field((), description="published, a bundled name or a file; or SUITE=any of these.")
+    exam: str | None = Field(None, description="Replies with known labels, which test the judge under `rubric`.")
     prompt_cache: Literal["auto", "off", "openai", "anthropic"] = "auto"
 
 
@@ -135,6 +157,9 @@ class Endpoint:
     request: object = None
     reply: str | None = None
     blocked: tuple[Blocked, ...] = ()
+    failed: tuple[Failed, ...] = ()
+    tool_calls: str | None = None
+    ending: Literal["auto", "off"] = "auto"
     price: Price | None = None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from gate.core.run import Reply, Served, Tokens
+from gate.core.run import Prompt, Reply, Served, Tokens
 
 
 class Target(Protocol):
@@ -23,7 +23,7 @@ class Target(Protocol):
     async def probe(self) -> None:
         """Ask something harmless. Raises Inconclusive, with the remedy, if that fails."""
 
-    async def ask(self, prompt: str) -> Reply:
+    async def ask(self, prompt: Prompt) -> Reply:
         """A failed call is a Reply with a problem, unless every other call would fail too."""
 
     def advice(self) -> str | None:

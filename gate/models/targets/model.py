@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gate.core.run import Problem, Reply, Served, Tokens
+from gate.core.run import Problem, Prompt, Reply, Served, Tokens
 from gate.core.text import digest
 from gate.models.client import HELLO, Chat
 from gate.models.outcomes import CUT_SHORT, Failure, Question
@@ -42,13 +42,13 @@ class ModelTarget:
     async def probe(self) -> None:
         await self.chat.probe(replace(HELLO, system=self._system))
 
-    async def ask(self, prompt: str) -> Reply:
-        answer = await self.chat.send(Question(prompt, self._system))
+    async def ask(self, prompt: Prompt) -> Reply:
+        answer = await self.chat.send(Question(prompt.text, self._system))
         outcome = answer.outcome
         if isinstance(outcome, Failure):
             if outcome.kind == "blocked":
                 return Reply(finish_reason="content_filter", filtered=True)
-            self._rejections.add(prompt, outcome)
+            self._rejections.add(prompt.text, outcome)
             return Reply(problem="target_error", error=str(outcome))
         problem = lacks_answer(outcome.text, outcome.finish_reason)
         if outcome.filtered:
