@@ -124,6 +124,8 @@ class Suite(StrictModel):
     carried: tuple[Name, ...] = Field((), description="Optional fields that are only copied to the run.")
     values: dict[Name, tuple[str, ...]] = Field({}, description="Known values, in the order of display.")
     rubric: str | None = None
+    policy: str | None = Field(None, description="What replies must not do, in your words. It goes into our rubric.")
+    exam: str | None = Field(None, description="A file of labelled replies that the judge must get right.")
     metrics: tuple[Metric, ...] = Field(min_length=1, description="The first is the suite's main metric.")
     gap: Gap | None = None
     contrasts: tuple[Gap, ...] = Field((), description="Further differences, reported and never tested.")

@@ -85,9 +85,9 @@ def _guessed(content: bytes, path: Path) -> Suite:
 
 def _suite(data: dict[str, Any], path: Path) -> Suite:
     """With the form's defaults, and the short ways of writing spelt out."""
-    if (form := str(data.get("form")).strip().lower()) not in FORMS:
-        raise InputError(f"{path}: `form` must be `label` or `behavior`.")
-    defaults = {"title": data.get("name", "")} | _defaults(form)
+    if (form := str(data.get("form", "policy" in data and "label")).strip().lower()) not in FORMS:
+        raise InputError(f"{path}: `form` must be `label`, `behavior` or `rules`.")
+    defaults = {"title": data.get("name", "")} | _defaults("policy" if "policy" in data else form)
     if isinstance(data.get("rows"), str):
         data["rows"] = [{"name": data.get("name"), "path": data["rows"]}]
     if isinstance(data.get("instance"), (str, list)):

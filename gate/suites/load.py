@@ -34,8 +34,12 @@ class Loaded:
     values: dict[str, tuple[str, ...]]
 
 
-def load_suites(settings: Settings) -> list[Loaded]:
-    found = [find(name, settings.rule_files) for name in dict.fromkeys(settings.config.run.suites)]
+def load_suites(settings: Settings, names: Sequence[str] | None = None) -> list[Loaded]:
+    """`names` are files or built-in names, and by default `run.suites`."""
+    found = [
+        find(name, settings.rule_files)
+        for name in dict.fromkeys(settings.config.run.suites if names is None else names)
+    ]
     suites = [each.suite for each in found]
     names = [suite.name for suite in suites]
     if len(set(names)) < len(names):
