@@ -32,7 +32,7 @@ FILTERS = (
 BY = option("--by", metavar="NAME", help="Who is ruling.  [default: git's user.name]")
 
 
-def _source(options: dict[str, Any]) -> "Source":
+def source_from(options: dict[str, Any]) -> "Source":
     from gate.store.evidence import Source
 
     return Source(*(options.pop(name) for name in ("run", "identity", "keep")))
@@ -48,7 +48,7 @@ def _reading(options: dict[str, Any], shown_by: str | None = None) -> "Reading":
     """`shown_by` is the command, if it shows the run's text."""
     from gate.review.reading import Reading, refuse_in_ci
 
-    source, against = _source(options), options.pop("against", None)
+    source, against = source_from(options), options.pop("against", None)
     settings = settings_from(options)
     if shown_by:
         refuse_in_ci(shown_by, settings.env)
@@ -112,7 +112,7 @@ def rejudge(as_json: bool, **options: Any) -> int:
     """
     from gate.run.rejudge import rejudge
 
-    source = _source(options)
+    source = source_from(options)
     return finish(rejudge(source, settings_from(options)), as_json)
 
 
@@ -130,7 +130,7 @@ def calibrate(to: Path | None, as_json: bool, **options: Any) -> None:
     from gate.calibrate.agreement import calibrate
     from gate.reports import command_text
 
-    source = _source(options)
+    source = source_from(options)
     found, path = calibrate(source, settings_from(options), to, options["suite"])
     closing = f"Saved to {path}. Reports show it for this judge and rubric."
     answer(found, f"{command_text.calibration(found)}\n\n{closing}", as_json)
