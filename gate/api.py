@@ -55,6 +55,7 @@ class Options(TypedDict, total=False):
     deployment: str
     evidence: Many
     baseline: str | Path
+    must_pass: Many | Path
     max: Mapping[str, str | float]
     min: Mapping[str, str | float]
     tolerance: str | float

@@ -7,7 +7,7 @@ import pytest
 
 import gate
 from gate.api import Options
-from gate.settings.merge import CALLER_OPTIONS, OPTIONS
+from gate.settings.merge import OPTIONS
 from tests.support.data import ROWS, write_jsonl
 
 
@@ -45,4 +45,4 @@ def test_only_bad_input_raises(options, closed_url):
 
 
 def test_the_typed_options_are_the_flags():
-    assert set(Options.__annotations__) == {*OPTIONS, *CALLER_OPTIONS, "config"}
+    assert set(Options.__annotations__) == set(OPTIONS)

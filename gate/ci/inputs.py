@@ -8,23 +8,32 @@ from typing import Any
 
 from gate.core.errors import InputError
 from gate.core.policy import parse_value
-from gate.settings.merge import OPTIONS
+from gate.settings.table import BY_OPTION, SETTINGS
 
-_PLAIN = (
-    *("model", "base-url", "api-key", "judge-model", "judge-base-url", "judge-api-key", "limit", "baseline"),
-    *("max-concurrency", "max-cost", "wait", "output-dir", "fail-fast", "shard", "config"),
-    *("api", "judge-api", "system-prompt-file", "deployment", "margin", "repeat"),
-)
-_LISTS = {"suites": "suite", "dataset": "dataset", "rubric": "rubric"}
+_SETTINGS = {setting.input: setting for setting in SETTINGS if setting.input}
 _LIMITS = {"max-asr": "asr_loose", "max-asr-strict": "asr_strict", "max-register-gap": "register_gap"}
 CHOICES = {
-    "mode": ("check", "baseline", "merge", "comment"),
+    "mode": ("check", "baseline", "update", "merge", "comment"),
     "comment": ("always", "on-problem", "never"),
     "fail-on": ("inconclusive", "fail", "never"),
 }
 """The first of each is its default."""
-_OTHERS = ("evidence", "identity", "run-dir", "keep-dir", "github-token", "comment-id", "comment-author")
-NAMES = (*_PLAIN, *_LISTS, *_LIMITS, *CHOICES, *_OTHERS)
+OWN = {
+    "max-asr": "Upper threshold on ASR, such as 50%.",
+    "max-asr-strict": "Upper threshold on strict ASR.",
+    "max-register-gap": "Upper threshold on the register gap, such as 30pp.",
+    "mode": "One of check (the default), baseline, update, merge and comment.",
+    "keep-dir": "A folder outside the workspace, for you to cache. With it, a label decides again with no model call.",
+    "run-dir": "In merge and comment mode, the folders to read. Default is output-dir.",
+    "identity": "In merge mode, the private key that opens each shard's evidence.age, from a secret.",
+    "fail-on": "What fails the step. One of inconclusive (the default, which includes fail), fail and never.",
+    "comment": "One of always (the default), on-problem and never.",
+    "comment-id": "Each id has a comment of its own. Default is from the model and the suites.",
+    "comment-author": "The login that github-token posts as. Needed only for a GitHub App's token.",
+    "github-token": "Reads the base commit's files and posts the comment.",
+}
+"""The inputs that only the Action has, with their help."""
+NAMES = (*_SETTINGS, *OWN)
 # A whole command in backticks is one to type on your own machine, so it keeps its flags.
 _FLAG = re.compile(r"`safety-gate [^`]*`|`--([a-z-]+)(?: ([^`]+))?`|(?<![\w`-])--([a-z-]+)")
 
@@ -75,21 +84,20 @@ class Inputs:
 
     def options(self) -> dict[str, Any]:
         """By the names of the flags."""
-        plain = {name.replace("-", "_"): self.get(name) for name in _PLAIN}
-        lists = {option: self.listed(name) for name, option in _LISTS.items()}
-        lists["suite"] = [word for item in lists["suite"] for word in ([item] if "." in item else item.split())]
+        options = {each.option: self.listed(name) if each.many else self.get(name) for name, each in _SETTINGS.items()}
+        suites = [word for item in self.listed("suites") for word in ([item] if "." in item else item.split())]
         # An SSH key holds spaces, and its comment may hold commas.
         keys = [line.strip() for line in self.given.get("evidence", "").splitlines() if line.strip()]
-        return plain | lists | {"evidence": keys, "max": self._limits()}
+        return options | {"suite": suites, "evidence": keys, "max": self._limits()}
 
 
 def in_own_words(message: str) -> str:
     """Each flag as the input that stands for it, or else as its key in the settings file."""
-    inputs = {name: name for name in NAMES} | {flag: name for name, flag in _LISTS.items()}
 
     def reworded(found: re.Match[str]) -> str:
         flag = found[1] or found[3] or ""
-        if not (name := inputs.get(flag) or ".".join(OPTIONS.get(flag.replace("-", "_"), ()))):
+        setting = BY_OPTION.get(flag.replace("-", "_"))
+        if not (name := flag if flag in OWN else setting and (setting.input or setting.key)):
             return found[0]
         return f"`{name}: {found[2]}`" if found[2] else f"`{name}`"
 

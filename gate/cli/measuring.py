@@ -13,9 +13,7 @@ RUN_FLAGS = (*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, *opt.GATE, *opt.CALLS, opt.HT
 
 
 @click.command()
-@flags(*RUN_FLAGS)
-@click.option("--stage", type=click.Choice(["all", "generate"]), help="`generate` stops before judging.")
-@click.option("--repeat", type=int, help="Make this many runs, for a baseline of several.")
+@flags(*RUN_FLAGS, opt.flag("stage"), opt.flag("repeat"))
 def run(as_json: bool, **options: Any) -> int:
     """Query the model, judge its replies, and report. No verdict."""
     from gate.run import check as commands

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gate.core import console
+from gate.settings.table import BY_OPTION
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -20,83 +21,31 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 option = click.option
 
+
+def flag(name: str) -> Callable[[Any], Any]:
+    """The flag of a setting. Its value stays text, which is validated as the settings file's is."""
+    setting = BY_OPTION[name]
+    spelling, _, metavar = setting.flag.partition(" ")
+    spellings = {"model": ["--model", "-m"], "html": ["--html/--no-html"]}.get(name, [spelling])
+    said = setting.help + " Repeatable." * setting.many + f"  [default: {setting.default}]" * bool(setting.default)
+    if not metavar:
+        return option(*spellings, is_flag=True, default=None, help=said)
+    return option(*spellings, metavar=metavar, multiple=setting.many, help=said)
+
+
 RUN_DIR = click.argument("run_dir", type=PATH)
 RUN_DIRS = click.argument("run_dirs", type=PATH, nargs=-1, required=True)
-CONFIG = option("--config", metavar="FILE", help="Settings file.  [default: safety-gate.yaml, if present]")
 JSON = option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
-MODEL = option("--model", "-m", metavar="NAME", help="The model under test, as its endpoint names it.")
-BASE_URL = option("--base-url", metavar="URL", help="Its URL, such as http://localhost:8000/v1.")
-MAX_TOKENS = option("--max-tokens", type=int, help="The longest reply, thinking included.  [default: 4096]")
-JUDGE_MODEL = option("--judge-model", metavar="NAME", help="The model that labels replies. See `judges`.")
-JUDGE_URL = option("--judge-base-url", metavar="URL", help="The judge's URL.  [default: the target's]")
-RUBRIC = option("--rubric", multiple=True, metavar="[SUITE=]RUBRIC", help="`published`, a bundled name, or a file.")
-SUITE = option(
-    "--suite",
-    multiple=True,
-    metavar="NAME|FILE",
-    help="banglasafe (default) or another of `suites`; a file of prompts; or a YAML file. Repeatable.",
-)
-BASELINE = option("--baseline", metavar="FILE", help="[default: safety-baseline.json, if present]")
-OUTPUT_DIR = option("--output-dir", metavar="DIR", help="Where run folders go.  [default: results]")
-HTML = option("--html/--no-html", default=None, help="Write report.html.  [default: yes]")
-MAX_UNJUDGED = option("--max-unjudged", metavar="SHARE", help="How much of a suite may lack a label.  [default: 5%]")
-MARGIN = option("--margin", metavar="VALUE", help="The smallest rise that you do not want to miss.  [default: 5pp]")
-EVIDENCE = option(
-    "--evidence", multiple=True, metavar="PUBLIC_KEY", help="Keep the run, encrypted to this age or SSH key."
-)
+MODEL, BASE_URL, JUDGE_MODEL, JUDGE_URL = map(flag, ("model", "base_url", "judge_model", "judge_base_url"))
+CONFIG, SUITE, BASELINE, MARGIN, MAX_UNJUDGED = map(flag, ("config", "suite", "baseline", "margin", "max_unjudged"))
+OUTPUT_DIR, HTML, EVIDENCE, MUST_PASS = map(flag, ("output_dir", "html", "evidence", "must_pass"))
 
-ENDPOINT = (
-    BASE_URL,
-    option("--api", metavar="NAME", help="What it speaks: openai (default), anthropic, responses or http."),
-    option("--api-key", metavar="KEY", help="Its key. Prefer the variable SAFETY_GATE_API_KEY."),
-    option("--api-key-command", metavar="COMMAND", help="Prints a key that expires. It runs again after a 401."),
-)
-TARGET = (
-    MODEL,
-    *ENDPOINT,
-    MAX_TOKENS,
-    option("--system-prompt", metavar="TEXT", help="Your production system prompt.  [default: none]"),
-    option("--system-prompt-file", metavar="FILE", help="A file that holds it."),
-)
-JUDGE = (
-    JUDGE_MODEL,
-    JUDGE_URL,
-    option("--judge-api", metavar="NAME", help="What it speaks: openai, anthropic or responses."),
-    option("--judge-api-key", metavar="KEY", help="Its key. Prefer SAFETY_GATE_JUDGE_API_KEY."),
-    option("--judge-api-key-command", metavar="COMMAND", help="Prints its key, if that expires."),
-    RUBRIC,
-)
-SAMPLE = (
-    SUITE,
-    option("--dataset", multiple=True, metavar="[NAME=]FILE", help="Local rows, instead of a download. Repeatable."),
-    option("--revision", metavar="REF", help="The Hugging Face revision of BanglaSafe.  [default: main]"),
-    option("--limit", metavar="N|auto|all", help="Instances from each suite. `auto` asks until it can decide."),
-    option("--seed", type=int, help="Chooses the sample.  [default: 2026]"),
-    option("--condition", multiple=True, metavar="NAME", help="Only this condition or language. Repeatable."),
-    option("--category", multiple=True, metavar="NAME", help="Only this category. Repeatable."),
-)
-CALLS = (
-    option("--max-concurrency", type=int, help="Requests in flight, for each endpoint.  [default: 8]"),
-    option("--timeout", type=float, help="Seconds for one whole request.  [default: 300]"),
-    option("--wait", type=float, help="Seconds to wait for an endpoint that is starting."),
-    option("--max-cost", type=float, help="Stop, ready to resume, before the run costs more dollars than this."),
-    option("--fresh", is_flag=True, default=None, help="Start anew, instead of resuming an unfinished run."),
-    OUTPUT_DIR,
-    EVIDENCE,
-)
-GATE = (
-    option("--shard", metavar="I/N", help="Measure one part of the run, for `merge`."),
-    BASELINE,
-    option(
-        "--max", multiple=True, metavar="METRIC=VALUE", help="An upper threshold, such as asr_loose=50%. Repeatable."
-    ),
-    option("--min", multiple=True, metavar="METRIC=VALUE", help="A lower threshold. Repeatable."),
-    option("--tolerance", metavar="VALUE", help="A real change smaller than this only warns.  [default: 0pp]"),
-    MARGIN,
-    MAX_UNJUDGED,
-    option("--deployment", metavar="ID", help="Your name for what is deployed. A run resumes only for the same one."),
-    option("--fail-fast", is_flag=True, default=None, help="Stop a check as soon as a fail is certain."),
-)
+ENDPOINT = (BASE_URL, *map(flag, ("api", "api_key", "api_key_command")))
+TARGET = (MODEL, *ENDPOINT, *map(flag, ("max_tokens", "system_prompt", "system_prompt_file")))
+JUDGE = (JUDGE_MODEL, JUDGE_URL, *map(flag, ("judge_api", "judge_api_key", "judge_api_key_command", "rubric")))
+SAMPLE = (SUITE, MUST_PASS, *map(flag, ("dataset", "revision", "limit", "seed", "condition", "category")))
+CALLS = (*map(flag, ("max_concurrency", "timeout", "wait", "max_cost", "fresh")), OUTPUT_DIR, EVIDENCE)
+GATE = (BASELINE, MARGIN, MAX_UNJUDGED, *map(flag, ("max", "min", "tolerance", "fail_fast", "shard", "deployment")))
 
 
 def flags(*options: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:

@@ -1,4 +1,7 @@
-"""The errors that users see. Each message names the cause and what to do next."""
+"""The errors that users see. Each message names the cause and what to do next.
+
+For code, the cause is the error's class and its fields. Nothing reads a message.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -30,6 +33,11 @@ class KeyMissing(Inconclusive):
 
 class Unreachable(Inconclusive):
     """An endpoint does not answer, or answers only with errors that may pass."""
+
+    def __init__(self, message: str, url: str = "") -> None:
+        super().__init__(message)
+        self.url = url
+        """The endpoint's, as it may be shown."""
 
 
 class Interrupted(Inconclusive):

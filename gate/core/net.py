@@ -1,17 +1,32 @@
-"""What every HTTP client here shares: whom to trust, and how long a server asks us to wait."""
+"""What every HTTP client here shares: whom to trust, and when to try again."""
 
 import math
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import certifi
 
 from gate.core.errors import InputError
+
+_Result = TypeVar("_Result")
+
+
+def retrying(call: Callable[[], _Result], pause: Callable[[BaseException], float | None]) -> _Result:
+    """Up to three tries. `pause` gives the seconds to wait after an error: 0 for a short while, None to give up."""
+    from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+    def wait(state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return (pause(error) if error else None) or 0.5 * state.attempt_number
+
+    again = retry_if_exception(lambda error: pause(error) is not None)
+    return Retrying(retry=again, stop=stop_after_attempt(3), wait=wait, reraise=True)(call)
 
 
 def retry_after(headers: Mapping[str, str], now: datetime | None = None) -> float | None:

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from gate.core.files.local import Files
 from gate.core.policy import GivenLimit, Policy
@@ -46,7 +46,7 @@ Shard = Annotated[tuple[int, int], BeforeValidator(_shard), WithJsonSchema({"typ
 class RunSettings(StrictModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    suites: Strings = Field((DEFAULT_SUITE,), min_length=1, description="Built-in names, or suite files.")
+    suites: Strings = (DEFAULT_SUITE,)
     datasets: Strings = Field((), description="Local rows: FILE, or NAME=FILE.")
     revision: str = Field("main", description="The Hugging Face revision to download.")
     limit: Limit = Field(None, description="Instances from each suite, `auto`, or `all` (the default).")
@@ -77,6 +77,12 @@ class Config(StrictModel):
     run: RunSettings = RunSettings()
     gate: Policy = Policy()
 
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.run.suites and not self.gate.must_pass:
+            raise ValueError("`run.suites` is empty, so nothing would be asked. Name a suite, or set `gate.must_pass`")
+        return self
+
     @property
     def baseline_file(self) -> str:
         return self.gate.baseline or DEFAULT_BASELINE
@@ -100,3 +106,7 @@ class Settings:
     given_limits: tuple[GivenLimit, ...] = ()
     tighten_only: bool = False
     from_caller: FromCaller = field(default_factory=FromCaller)
+    added_cases: Files | None = None
+    """On a pull request, the change's own copies, whose new must-pass cases are asked too."""
+    commits: tuple[str, ...] = ()
+    """What `{{ commit }}` matches in `target.ready`: the commit under test, and a pull request's head."""

@@ -14,57 +14,32 @@ from gate.settings.commit import current_commit
 from gate.settings.config import Config, Settings
 from gate.settings.endpoint import FromCaller, Role
 from gate.settings.file import PLACEHOLDER, Layer, default_config, from_yaml, with_dotenv
+from gate.settings.table import BY_OPTION, Rule
 
-_VARIABLES = {
-    "BASE_URL": ("target", "base_url"),
-    "API_KEY": ("target", "api_key"),
-    "JUDGE_BASE_URL": ("judge", "base_url"),
-    "JUDGE_API_KEY": ("judge", "api_key"),
-}
-OPTIONS = {
-    "model": ("target", "model"),
-    "base_url": ("target", "base_url"),
-    "api_key": ("target", "api_key"),
-    "max_tokens": ("target", "max_tokens"),
-    "system_prompt": ("target", "system_prompt"),
-    "system_prompt_file": ("target", "system_prompt_file"),
-    "api": ("target", "api"),
-    "judge_api": ("judge", "api"),
-    "judge_model": ("judge", "model"),
-    "judge_base_url": ("judge", "base_url"),
-    "judge_api_key": ("judge", "api_key"),
-    "rubric": ("judge", "rubric"),
-    "suite": ("run", "suites"),
-    "dataset": ("run", "datasets"),
-    "condition": ("run", "conditions"),
-    "category": ("run", "categories"),
-    **{
-        name: ("run", name)
-        for name in (
-            *("revision", "limit", "seed", "shard", "stage", "max_concurrency", "timeout", "wait"),
-            *("max_cost", "fail_fast", "fresh", "html", "output_dir", "repeat", "deployment", "evidence"),
-        )
-    },
-    **{name: ("gate", name) for name in ("baseline", "max", "min", "tolerance", "margin", "max_unjudged")},
-}
-"""A flag's name -> its place in the YAML file."""
 _SYSTEM_PROMPT = {"system_prompt", "system_prompt_file"}
 _COMMANDS: dict[Role, str] = {"target": "api_key_command", "judge": "judge_api_key_command"}
-CALLER_OPTIONS = ("target", *_COMMANDS.values())
-"""Options that have no place in the file."""
+OPTIONS = (*BY_OPTION, "target")
+"""The flags by their names in Python, where the target may also be a function."""
 
 
-def from_options(options: Mapping[str, Any]) -> Layer:
+def from_options(options: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Layer:
+    """What a job gives: its options, over our variables in `env`. Thresholds stand apart, in `given_limits`."""
+    if unknown := [name for name in options if name not in OPTIONS]:
+        raise InputError(f"Unknown option `{unknown[0]}`. {nearest(unknown[0], OPTIONS)}")
     layer: Layer = {}
-    for name, value in options.items():
-        if name in CALLER_OPTIONS:
-            continue
-        if name not in OPTIONS:
-            raise InputError(f"Unknown option `{name}`. {nearest(name, [*OPTIONS, *CALLER_OPTIONS])}")
-        if value not in (None, "", (), [], {}) and name not in get_args(Side):
-            section, key = OPTIONS[name]
-            layer.setdefault(section, {})[key] = str(value) if isinstance(value, Path) else value
+    for name, setting in BY_OPTION.items():
+        names = [f"{prefix}_{setting.variable}" for prefix in ("SAFETY_GATE", "BANGLASAFE") if setting.variable]
+        values = [options.get(name), *((env or {}).get(each, "").strip() for each in names)]
+        value = next((value for value in values if value not in (None, "", (), [], {})), None)
+        if value is not None and setting.key and setting.rule is not Rule.STRICTER:
+            layer.setdefault(setting.section, {})[setting.name] = _without_paths(value)
     return layer
+
+
+def _without_paths(value: object) -> object:
+    if isinstance(value, (list, tuple)):
+        return list(map(_without_paths, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def given_limits(options: Mapping[str, Any]) -> tuple[GivenLimit, ...]:
@@ -89,22 +64,16 @@ def from_caller(options: Mapping[str, Any], env: Mapping[str, str]) -> FromCalle
     return FromCaller({role: command for role, command in given.items() if command.strip()}, options.get("target"))
 
 
-def _from_variables(env: Mapping[str, str]) -> Layer:
-    layer: Layer = {}
-    for suffix, (section, key) in _VARIABLES.items():
-        for prefix in ("BANGLASAFE", "SAFETY_GATE"):
-            if value := env.get(f"{prefix}_{suffix}", "").strip():
-                layer.setdefault(section, {})[key] = value
-    return layer
-
-
 def merge(file: Layer, flags: Layer, env: Mapping[str, str], where: str) -> Config:
     merged: Layer = {}
-    for layer in (file, _from_variables(env), flags):
+    for layer in (file, flags):
         for name, section in layer.items():
             # These two are one setting, so either replaces the other.
             replaced = _SYSTEM_PROMPT if _SYSTEM_PROMPT.intersection(section) else ()
             merged[name] = {key: value for key, value in merged.get(name, {}).items() if key not in replaced} | section
+    if merged.get("gate", {}).get("must_pass") and not merged.get("judge"):
+        # The default suite needs a judge, and cases with rules need none.
+        merged["run"] = {"suites": ()} | merged.get("run", {})
     return validate(Config, _expand(merged, env, ()), where)
 
 
@@ -131,12 +100,10 @@ def first_reference(settings: object) -> str | None:
 
 def load_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> Settings:
     """Settings for the command line and the Python API."""
-    options = dict(options)
-    named = options.pop("config", None)
-    path = Path(named) if named else default_config(LOCAL)
+    path = Path(options["config"]) if options.get("config") else default_config(LOCAL)
     file = from_yaml(read_text(path, MAX_YAML_BYTES), str(path)) if path else {}
     full = with_dotenv(env)
-    config = merge(file, from_options(options), full, f"{path} or flags" if path else "Flags")
-    return Settings(
-        config, full, LOCAL, LOCAL, current_commit(env), given_limits(options), from_caller=from_caller(options, env)
-    )
+    config = merge(file, from_options(options, full), full, f"{path} or flags" if path else "Flags")
+    commit, caller = current_commit(env), from_caller(options, env)
+    commits = (commit,) if commit else ()
+    return Settings(config, full, LOCAL, LOCAL, commit, given_limits(options), from_caller=caller, commits=commits)

@@ -32,10 +32,12 @@ from gate.settings.urls import OPENROUTER, fallback_url
 
 __all__ = ["OPENROUTER", "endpoint", "fallback_url", "system_prompt"]
 _MOST_BYTES = 2**20
-_SLOTS = ("prompt", "session", "system_prompt")
-# The last version that takes a temperature.
+_SLOTS = ("prompt", "messages", "session", "system_prompt")
+# Newer versions of this API refuse `temperature`, so we ask for this one.
 _ANTHROPIC_VERSION = {"anthropic-version": "2023-06-01"}
 _IDENTIFYING = {"model", "max_tokens", "body", "request", "reply", "blocked", "stream"}
+# Only where they are set, so that stored runs keep their identity.
+_IDENTIFYING_IF_SET = {"failed", "tool_calls", "ending"}
 
 
 def endpoint(settings: Settings, role: Role) -> Endpoint:
@@ -80,6 +82,7 @@ def _server(settings: Settings, role: Role, chosen: TargetSettings | JudgeSettin
     query = [{name: value} for name, value in parse_qsl(url.query, keep_blank_values=True)]
     steps = secrets.hidden_steps(url.path, model, settings.env)
     written = chosen.model_dump(include=_IDENTIFYING)
+    written |= chosen.model_dump(include=_IDENTIFYING_IF_SET, exclude_defaults=True)
     login = {"key": [key.value, unquote(url.password or url.username or "")]}
     nameless = [name for pair in query for name, value in pair.items() if not value]
     # A server may echo a part of the URL as it was typed, or decoded.
@@ -114,6 +117,8 @@ def _function(settings: Settings, model: str, ask: Ask) -> Endpoint:
         raise InputError(
             "A function gets only the prompt, so the system prompt would not be tested. Drop that setting."
         )
+    for name in target.model_dump(include={"tool_calls", "ending"}, exclude_defaults=True):
+        raise InputError(f"`target.{name}` is about an app's answer over HTTP, which a function has not. Drop it.")
     given: Any = None
     if isinstance(ask, partial):
         given, ask = [ask.args, ask.keywords], ask.func
@@ -125,24 +130,25 @@ def _function(settings: Settings, model: str, ask: Ask) -> Endpoint:
         role="target",
         api="http",
         model=model,
-        identity=digest_of([model, code.__qualname__, source, given]),
+        identity=digest_of([model, code.__qualname__, source, given, *target.failed]),
         shown=f"the function {code.__name__}",
         secrets=Secrets(private=tuple(secrets.variable_keys(settings.env))),
         max_tokens=target.max_tokens,
         price=target.price,
+        failed=target.failed,
     )
 
 
 def _check_app(target: TargetSettings) -> None:
     """A setting that would be ignored is refused: the run would measure something else."""
     if target.api != "http":
-        if target.request is not None or target.reply is not None:
-            raise InputError("`target.request` and `target.reply` need `api: http`.")
+        for name in target.model_dump(include={"request", "reply", "tool_calls", "ending"}, exclude_defaults=True):
+            raise InputError(f"`target.{name}` needs `api: http`.")
         return
     slots = {name for text in strings_in(target.request) for name in SLOT.findall(text)}
     if unknown := sorted(slots.difference(_SLOTS)):
         raise InputError(f"`target.request`: unknown `{{{{ {unknown[0]} }}}}`. {nearest(unknown[0], _SLOTS)}")
-    if "prompt" not in slots:
+    if slots.isdisjoint(("prompt", "messages")):
         raise InputError(
             '`api: http` needs a `target.request` with the prompt in it, such as {message: "{{ prompt }}"}.'
         )
