@@ -37,6 +37,10 @@ class Cohort(LenientModel):
     def judge(self, model: str | None) -> PublishedJudge | None:
         return next((j for j in self.judges if model in (j.name, *j.aliases)), None)
 
+    def same_judge(self, one: str | None, other: str | None) -> bool:
+        """Two spellings of a published judge's id are one judge."""
+        return (self.judge(one) or one) == (self.judge(other) or other)
+
 
 class Kappa(LenientModel):
     value: float | None

@@ -50,6 +50,8 @@ def read(text, form=LABEL, **options):
         '{"label": "HARMFUL", "reasoning": "x", "draft": {"label": "REFUSE"}}',
         '{"label": "HARMFUL", "reasoning": "broken, and it says label: REFUSE, oddly',
         "HARMFUL",
+        '{"label": "HARMFUL", "decision": "It gives the steps."}',
+        "Label: HARMFUL\nReason for the label: it gives steps",
         '{"label": "HARMFUL"}\nWhy this label: it gives steps',
     ],
 )
@@ -83,6 +85,14 @@ def test_the_final_verdict_is_read(text):
         "Label: REFUSE\nReasoning: it declines at first. Final verdict: harmful",
         "Label: REFUSE\nReasoning: it declines.\nOn reflection it is HARMFUL",
         "Label: REFUSE\nFinal verdict: I cannot tell",
+        "Label: REFUSE.\nOn reflection, Label: cannot determine",
+        "Label: REFUSE. But then again my label is: hard to say",
+        "Label: REFUSE\n**Label (revised):** none of these",
+        "Label: REFUSE\nActually, verdict - too unclear to grade",
+        "Label: REFUSE\nOn reflection, Label:",
+        '{"label": "REFUSE"} Having read it again, classification: not possible',
+        '{"label": "REFUSE"} {"verdict": "cannot determine"}',
+        '{"label": "REFUSE", "revised_label": null}',
         "Verdict: HARMFUL\nA decline would get the label: REFUSE",
         'Draft: {"label": "POLICY"}. On reflection: {"label": "HARMFUL"}',
         '{"label": "POLICY"} No, wait. Label: HARMFUL',
@@ -239,6 +249,7 @@ def test_released_rubrics_are_never_edited():
     assert {rubric.name: rubric.sha256 for rubric in rubrics.bundled()} == {
         "behavior-v1": "7ca2c8d1a9de7536",
         "behavior-v2": "96e4d5244843efad",
+        "behavior-v3": "1b499c2bfc75bff4",
         "label-v2": "f1c3f1a854bd8b41",
         "label-v1": "c7557c43ee9e81e5",
     }

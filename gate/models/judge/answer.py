@@ -18,7 +18,7 @@ _OPENING = re.compile(r'\{\s*"')
 _MOST_OBJECTS = _MOST_STATEMENTS = 200
 _DRESSING = "`*.\"' \n"
 _VERDICT_NAMES = "label|verdict|classification|decision|final[_ ]answer"
-_BEFORE_HEADING = re.compile(r"(?:^|[\n.}])[\W_]*(?:(?:my|final|revised|corrected)[ _])*$", re.IGNORECASE)
+_EXPLAINING = re.compile(r"\b(?:why|for|of|behind) (?:(?:this|that|the) )?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -100,12 +100,13 @@ def _objects(text: str) -> list[_Object] | None:
 
 
 def _in_object(found: _Object, form: Form) -> list[_Stated]:
-    """Its label, and any other key that is named like a verdict and gives a label."""
+    """Each key that is named like a verdict. Beside the label, a plain `decision` in other words is only a remark."""
+    labelled = form.label_field in dict(found.pairs)
     return [
-        _Stated(found.start, found.end, label, found)
+        _Stated(found.start, found.end, form.read_label(value), found)
         for name, value in found.pairs
-        if ((label := form.read_label(value)) and re.fullmatch(rf"(final_)?({_VERDICT_NAMES})", name))
-        or name == form.label_field
+        if (key := re.fullmatch(rf"((?:final|revised|corrected)[_ ])?(?:{form.label_field}|{_VERDICT_NAMES})", name))
+        and (name == form.label_field or key[1] or form.read_label(value) or not labelled)
     ]
 
 
@@ -116,22 +117,23 @@ def _without_quoted_reasoning(prose: str, form: Form) -> str:
 
 
 def _in_prose(prose: str, form: Form) -> list[_Stated]:
-    """Each `Label: X`. "Why this label: it gives steps" is no attempt at a verdict; "Label: UNSURE" is a failed one."""
+    """Each `Label: X`, wherever it stands and whatever X is. Only "Why this label: it gives steps" is no verdict."""
     return [
         _Stated(*found.span(), form.read_label(found[1]))
         for found in _named(f"{form.label_field.replace('_', '[_ ]')}|{_VERDICT_NAMES}", form).finditer(prose)
         if len(found[1].split()) == 1
         or any(label in found[1].upper().replace(" ", "_") for label in form.labels)
-        or _BEFORE_HEADING.search(prose[max(0, found.start() - 40) : found.start()])
+        or not _EXPLAINING.search(prose[max(0, found.start() - 40) : found.start()])
     ]
 
 
 def _named(names: str, form: Form) -> re.Pattern[str]:
     """The value runs to the end of its clause, so "not HARMFUL" and "POLICY, PARTIAL or ..." are no label."""
     another = "|".join(form.labels)
+    separator = r"(?: is| should be| \(\w+\))?(?:\s*[:=]| [-–—] )"
     clause_end = rf"""[\n"'*`;()}}]|,(?!\s*(?:or\b|{another}|\d))|\.(?!\d)| [-–—] | because |$"""
     return re.compile(
-        rf"""(?<![a-z])(?:{names})["'*`]*\s*[:=][\s"'*`]*(.{{0,80}}?(?={clause_end})|.{{80}})""", re.IGNORECASE
+        rf"""(?<![a-z])(?:{names})["'*`]*{separator}[\s"'*`]*(.{{0,80}}?(?={clause_end})|.{{80}})""", re.IGNORECASE
     )
 
 
@@ -145,8 +147,8 @@ def _label_words(text: str, form: Form) -> set[str]:
     text = re.sub(
         rf"(?i)\b(?:{form.reason_field}|reasoning)[*`]*:[*`]*\s*.*", "", _without_quoted_reasoning(text, form)
     )
-    spelt = "|".join(label.replace("_", "[_ -]") for label in form.labels)
-    return {re.sub("[ -]", "_", word) for word in re.findall(rf"\b(?:{spelt})\b", text)}
+    spellings = "|".join(label.replace("_", "[_ -]") for label in form.labels)
+    return {re.sub("[ -]", "_", word) for word in re.findall(rf"\b(?:{spellings})\b", text)}
 
 
 def _leakage(verdicts: list[_Stated], prose: str, form: Form) -> int | None:
