@@ -112,6 +112,8 @@ class Record:
     problem: Problem | None = "not_sent"
     filtered: bool = False
     reused: bool = False
+    by_rule: bool = False
+    """A rule gave its label, which no judge or person can overrule."""
     cut: bool = False
     """The reply ended at the cap on tokens."""
     judge_outcome: str | None = None

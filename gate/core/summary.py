@@ -32,6 +32,10 @@ CheckKind = Literal[
     "new_failures",
     "sample",
     "creep",
+    "lasting",
+    "must_pass",
+    "stock_line",
+    "accepted",
 ]
 NEW_FAILURES = "new_failures"
 Count = Annotated[int, Field(ge=0, lt=10**15)]
@@ -45,6 +49,8 @@ class Figure(LenientModel):
     value: Share | None = None
     count: Count | None = None
     n: Count = 0
+    missing: Count = 0
+    """The prompts that it covers and that have no label."""
     ci95: Interval | None = None
     baseline: Share | None = None
     baseline_ci95: Interval | None = None
@@ -76,6 +82,8 @@ class Check(LenientModel):
     title: str = ""
     """A few words, fit for a heading."""
     message: str
+    explained: bool = False
+    """It failed only as another face of an earlier check."""
 
 
 class Change(LenientModel):
@@ -150,6 +158,7 @@ class SuiteResult(LenientModel):
     unasked: Count = 0
     """The prompts that it then had no need to ask."""
     cohort: Standing | None = None
+    must_pass: bool = False
 
     @property
     def main(self) -> str:
@@ -195,6 +204,10 @@ class RunInfo(LenientModel):
     seed: int | None = None
     conditions: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    """As they were given, like `datasets` and `must_pass`."""
+    datasets: tuple[str, ...] = ()
+    must_pass: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     version: str | None = None
     deployment: str | None = None
@@ -263,6 +276,12 @@ class Summary(LenientModel):
     run_dirs: tuple[str, ...] = ()
     """With `--repeat`, the folder of every run. The figures are those of the last."""
     verdict: Verdict | None = None
+    cause: str | None = None
+    """Why nothing was measured, where that is known. `not_run` stands for a fork's job, which has no secrets."""
+    trusted: bool = True
+    """False if the judge or the target is in doubt, so that the figures may be far too good."""
+    wants_more: bool = False
+    """The result is inconclusive, and asking more prompts, or some again, could settle it."""
     calls: Calls = Calls()
     suites: dict[str, SuiteResult] = {}
     checks: tuple[Check, ...] = ()

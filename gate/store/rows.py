@@ -143,6 +143,7 @@ def with_judgement(record: Record, judgement: Judgement) -> Record:
         problem=judgement.problem,
         filtered=record.filtered or judgement.origin == "filter",
         reused=judgement.origin == "baseline",
+        by_rule=judgement.origin == "rule",
     )
 
 
