@@ -36,6 +36,7 @@ class Point(LenientModel):
 
 RUN_FORMAT = 2
 MARK_LENGTH = 10
+CLOSER_LOOK = "closer-look"
 
 
 class PromptKey(NamedTuple):
@@ -371,6 +372,10 @@ class Run:
     controls: Controls | None = None
     resumed: Resumed | None = None
     ended: str | None = None
+
+    @property
+    def closer_look(self) -> list[Record]:
+        return self.follow_up
 
     def of(self, suite: str) -> list[Record]:
         return [record for record in self.records if record.suite == suite]
