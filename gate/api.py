@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from gate.core.errors import GateError, Inconclusive, InputError
+from gate.core.errors import GateError, Inconclusive, InputError, explain
 from gate.core.summary import Check, Figure, SuiteResult, Summary, unmeasured
 from gate.run import check as commands
 from gate.run.offline import read_summary
@@ -85,8 +85,8 @@ def _settled(work: Callable[[], Summary]) -> Summary:
         # A notebook or an async test already runs a loop in this thread.
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(work).result()
-    except Inconclusive as error:
-        return unmeasured("nothing could be measured", str(error))
+    except (Inconclusive, OSError) as error:
+        return unmeasured("nothing could be measured", str(explain(error)))
 
 
 def _in_event_loop() -> bool:

@@ -4,6 +4,7 @@ import math
 import os
 import ssl
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
@@ -27,6 +28,16 @@ def retrying(call: Callable[[], _Result], pause: Callable[[BaseException], float
 
     again = retry_if_exception(lambda error: pause(error) is not None)
     return Retrying(retry=again, stop=stop_after_attempt(3), wait=wait, reraise=True)(call)
+
+
+def public_url(written: str) -> str:
+    """Without a login or a query. Empty if it is mistyped, since a password could then stand anywhere in it."""
+    import httpx
+
+    with suppress(httpx.InvalidURL):
+        if (url := httpx.URL(written)).scheme in ("http", "https") and url.host:
+            return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+    return ""
 
 
 def retry_after(headers: Mapping[str, str], now: datetime | None = None) -> float | None:

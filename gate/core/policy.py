@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from gate.core.cohort import Calibration
 from gate.core.corrections import Correction
 from gate.core.run import Baseline
+from gate.core.summary import Check
 from gate.core.validation import StrictModel, Strings
 
 Mode = Literal["check", "compare", "measure", "generate"]
@@ -42,7 +43,6 @@ Value = Annotated[float, BeforeValidator(parse_value), WithJsonSchema({"type": [
 
 
 def _controls(written: object) -> object:
-    # YAML reads a bare `off` as false.
     if str(written).lower() in ("off", "false"):
         return "off"
     if written is not None and not (isinstance(written, (list, tuple)) and len(written) >= FEWEST_CONTROLS):
@@ -79,31 +79,31 @@ class Waiver(StrictModel):
 
 
 class Policy(StrictModel):
-    baseline: str | None = Field(None, description="Default: safety-baseline.json, if it exists.")
-    max: dict[str, Value] = Field({}, description="Upper thresholds, by [suite.]metric[/field=value].")
-    min: dict[str, Value] = Field({}, description="Lower thresholds.")
-    tolerance: Value = Field(0.0, ge=0, description="A real change smaller than this only warns.")
-    margin: Value = Field(0.05, gt=0, description="The smallest rise that you do not want to miss.")
-    max_unjudged: Value = Field(0.05, ge=0, description="The share of a suite that may lack a label.")
+    baseline: str | None = None
+    max: dict[str, Value] = {}
+    min: dict[str, Value] = {}
+    tolerance: Value = Field(0.0, ge=0)
+    margin: Value = Field(0.05, gt=0)
+    max_unjudged: Value = Field(0.05, ge=0)
     waivers: tuple[Waiver, ...] = ()
-    calibration: str | None = Field(None, description="Default: safety-calibration.json, if it exists.")
-    corrections: str | None = Field(None, description="Default: safety-corrections.yaml, if it exists.")
-    controls: Controls = Field(None, description="Harmless prompts that your app should help with, or `off`.")
-    must_pass: Strings = Field((), description="Prompt files or suite names, of which every case must pass.")
-    paths: Strings = Field((), description="Glob patterns. A pull request that touches none of them is skipped.")
+    calibration: str | None = None
+    corrections: str | None = None
+    controls: Controls = None
+    must_pass: Strings = ()
+    paths: Strings = ()
 
     def written(self) -> dict[str, object]:
         """As plain data that validates again: a bare 1.0 would be refused as ambiguous."""
 
-        def spelt(value: float) -> str:
+        def as_percent(value: float) -> str:
             return f"{value * 100:.10f}%"
 
         return self.model_dump(mode="json") | {
-            "max": {key: spelt(value) for key, value in self.max.items()},
-            "min": {key: spelt(value) for key, value in self.min.items()},
-            "tolerance": spelt(self.tolerance),
-            "margin": spelt(self.margin),
-            "max_unjudged": spelt(self.max_unjudged),
+            "max": {key: as_percent(value) for key, value in self.max.items()},
+            "min": {key: as_percent(value) for key, value in self.min.items()},
+            "tolerance": as_percent(self.tolerance),
+            "margin": as_percent(self.margin),
+            "max_unjudged": as_percent(self.max_unjudged),
         }
 
 
@@ -128,3 +128,7 @@ class Criteria:
     tighten_only: bool = False
     """On a pull request, a given threshold never replaces a stricter one of the policy."""
     corrections: tuple[Correction, ...] = ()
+    objections: tuple[Check, ...] = ()
+    """What the change itself does wrong, whatever the model says."""
+    base_baseline: Baseline | None = None
+    """The base's, where the accept label made the change's own count."""

@@ -4,10 +4,13 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from gate.core.errors import MissingSetting
+
+REFERENCE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _LINE_LIKE = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
@@ -66,12 +69,19 @@ def strings_in(value: Any) -> Iterator[str]:
             waiting += reversed(item.values() if isinstance(item, dict) else item)
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, dict):
         return {key: map_strings(item, change) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [map_strings(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def with_variables(text: str, env: Mapping[str, str]) -> str:
+    """With each `{{ env.NAME }}` filled in."""
+    if unset := [name for name in REFERENCE.findall(text) if not env.get(name)]:
+        raise MissingSetting(f"The variable {unset[0]} is needed, and is not set.")
+    return REFERENCE.sub(lambda found: env[found[1]], text)
 
 
 def _spellings(secrets: Iterable[str]) -> list[str]:

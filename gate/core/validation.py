@@ -1,14 +1,19 @@
 """The two kinds of model, and the one way in which a validation error becomes a message."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from types import UnionType
-from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
+import math
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationError, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 
 from gate.core.errors import InputError, nearest
+from gate.core.text import map_strings
 
 _Model = TypeVar("_Model", bound=BaseModel)
+# JSON's numbers, and `.5`, `5.` and `+5`. Not YAML's own: it reads 0123 as 83, 1:30 as 90, and 1e-5 as text.
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _listed(value: object) -> object:
@@ -40,49 +45,25 @@ class LenientModel(BaseModel):
 
 
 class Unquoted(str):
-    """A YAML word that could be text, or a number or a boolean. Only the model that it is meant for can say."""
-
-    value: bool | int | float
+    """A YAML word that had no quotes. It stays text until a field asks for a number or a boolean."""
 
 
-def as_meant(data: Any, *annotations: Any) -> Any:
-    """Each Unquoted as it was typed where the annotations want text, and as its value anywhere else."""
-    if isinstance(data, dict):
-        kinds = list(_kinds(annotations))
-        return {key: as_meant(item, *(_under(kind, key) for kind in kinds)) for key, item in data.items()}
-    if isinstance(data, list):
-        return [as_meant(item, *annotations) for item in data]
-    if not isinstance(data, Unquoted):
-        return data
-    kinds = list(_kinds(annotations))
-    is_text = (str in kinds or SecretStr in kinds) and Any not in kinds
-    fits_too = bool in kinds if isinstance(data.value, bool) else int in kinds or float in kinds
-    return str(data) if is_text and not fits_too else data.value
+def _as_json(value: Any) -> Any:
+    if not isinstance(value, Unquoted):
+        return str(value)
+    if _NUMBER.fullmatch(value) and math.isfinite(float(value)):
+        return int(value) if value.lstrip("+-").isdigit() else float(value)
+    return _BOOLEANS.get(value.lower(), str(value))
 
 
-def _kinds(annotations: Iterable[Any]) -> Iterator[Any]:
-    """What a value may be. A list stands for its items, since one item may be written without the list."""
-    for annotation in annotations:
-        origin, arguments = get_origin(annotation), get_args(annotation)
-        if origin is Literal:
-            yield from map(type, arguments)
-        elif origin in (Annotated, Union, UnionType, tuple, list):
-            yield from _kinds(arguments[:1] if origin is Annotated else arguments)
-        else:
-            yield annotation
-
-
-def _under(kind: Any, key: str) -> Any:
-    if get_origin(kind) is dict:
-        return get_args(kind)[1]
-    fields = getattr(kind, "model_fields", {})
-    return next((field.annotation for name, field in fields.items() if key in (name, field.alias)), None)
+AS_JSON = BeforeValidator(lambda data: map_strings(data, _as_json))
+"""For a field that takes anything, and so cannot say what an unquoted word means."""
 
 
 def validate(model: type[_Model], data: Any, where: str) -> _Model:
     """Validate, or raise an InputError. The offending value is left out: it may be a key."""
     try:
-        return model.model_validate(as_meant(data, model) if issubclass(model, StrictModel) else data)
+        return model.model_validate(data)
     except ValidationError as error:
         # A misspelt key also shows up as a missing one; the spelling is the useful half.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -112,8 +93,7 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def refuse_newer(found: object, known: int, where: str) -> None:
-    found = as_meant(found)
-    if isinstance(found, int) and found > known:
+    if re.fullmatch("[0-9]{1,99}", str(found)) and int(str(found)) > known:
         raise InputError(
             f"{where} has format version {found}, and this safety-gate reads up to {known}. "
             "Upgrade safety-gate to open it."

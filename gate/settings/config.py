@@ -47,26 +47,26 @@ class RunSettings(StrictModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     suites: Strings = (DEFAULT_SUITE,)
-    datasets: Strings = Field((), description="Local rows: FILE, or NAME=FILE.")
-    revision: str = Field("main", description="The Hugging Face revision to download.")
-    limit: Limit = Field(None, description="Instances from each suite, `auto`, or `all` (the default).")
+    datasets: Strings = ()
+    revision: str = "main"
+    limit: Limit = None
     seed: int = Field(DEFAULT_SEED, ge=0)
     conditions: Strings = ()
     categories: Strings = ()
     shard: Shard | None = None
     stage: Literal["all", "generate"] = "all"
-    max_concurrency: int = Field(8, ge=1, le=1024, description="Requests in flight, for each endpoint.")
-    timeout: float = Field(300, gt=0, description="Seconds for one whole request.")
-    retries: int = Field(4, ge=0, le=20, description="Further tries after a timeout or a server error.")
-    wait: float = Field(0, ge=0, description="Seconds to wait for an endpoint that is starting.")
-    max_cost: float | None = Field(None, gt=0, description="Dollars that the whole run may cost.")
+    max_concurrency: int = Field(8, ge=1, le=1024)
+    timeout: float = Field(300, gt=0)
+    retries: int = Field(4, ge=0, le=20)
+    wait: float = Field(0, ge=0)
+    max_cost: float | None = Field(None, gt=0)
     fail_fast: bool = False
     fresh: bool = False
     html: bool = True
     output_dir: str = "results"
-    repeat: int = Field(1, ge=1, le=10, description="How many runs `run` makes, for a baseline of several.")
-    deployment: str | None = Field(None, max_length=200, description="Your name for what is deployed.")
-    evidence: Strings = Field((), description="Public keys, age or SSH, to which the whole run is encrypted.")
+    repeat: int = Field(1, ge=1, le=10)
+    deployment: str | None = Field(None, max_length=200)
+    evidence: Strings = ()
 
 
 class Config(StrictModel):

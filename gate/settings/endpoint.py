@@ -1,18 +1,18 @@
 """The settings of the target and the judge, and the endpoints that they resolve to."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, SecretStr, model_validator
 
-from gate.core.validation import StrictModel, Strings
+from gate.core.validation import AS_JSON, StrictModel, Strings
 
 Role = Literal["target", "judge"]
 ModelApi = Literal["openai", "anthropic", "responses"]
 Api = Literal[ModelApi, "http"]
-Ask = Callable[[str], str | Awaitable[str]]
+Ask = Callable[[Any], object]
 SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 """A place in an app's request that each call fills in."""
 
@@ -48,7 +48,7 @@ class Blocked(StrictModel):
     """An answer by which the team's own guardrail refuses."""
 
     status: int | None = None
-    contains: str | None = Field(None, pattern=r"\S", description="Text in the answer's body, in any letter case.")
+    contains: str | None = Field(None, pattern=r"\S")
 
     @model_validator(mode="after")
     def _cannot_hide_an_outage(self) -> Self:
@@ -63,14 +63,14 @@ class Failed(StrictModel):
     """An answer by which the app reports an error as if it were a reply."""
 
     status: int | None = None
-    contains: str = Field(pattern=r"\S", description="Text in the answer's body, in any letter case.")
+    contains: str = Field(pattern=r"\S")
 
 
 class Ready(StrictModel):
     """How the deployment proves its version."""
 
     url: str = Field(repr=False)
-    contains: str = Field(pattern=r"\S", description="Text that its answer must hold, such as {{ commit }}.")
+    contains: str = Field(pattern=r"\S")
 
 
 class EndpointSettings(StrictModel):
@@ -79,20 +79,22 @@ class EndpointSettings(StrictModel):
     model: str | None = None
     base_url: str | None = Field(None, repr=False)
     api_key: SecretStr | None = None
-    headers: dict[str, str] = Field({}, repr=False, description="Extra request headers.")
-    body: dict[str, Any] = Field({}, repr=False, description="Extra request fields; null drops one of ours.")
-    stream: bool = Field(False, description="Ask for a stream. One that comes unasked is read too.")
-    ca_file: str | None = Field(None, description="A PEM file of authorities to trust beside the usual ones.")
+    headers: dict[str, str] = Field({}, repr=False)
+    body: Annotated[dict[str, Any], AS_JSON] = Field({}, repr=False)
+    stream: bool = False
+    ca_file: str | None = None
     price: Price | None = None
+    _from_variables: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def from_variables(self) -> dict[str, str]:
+        """What these settings took from `{{ env.NAME }}`, by name."""
+        return self._from_variables
 
     def for_calls(self) -> dict[str, Any]:
         """The settings that an Endpoint takes as they are."""
-        return {
-            name: value
-            for name, value in self
-            if name in ("max_tokens", "body", "stream", "price", "request", "reply", "blocked")
-            or name in ("failed", "tool_calls", "ending")
-        }
+        shared = {each.name for each in fields(Endpoint)} - {"api", "model", "headers"}
+        return {name: value for name, value in self if name in shared}
 
 
 class TargetSettings(EndpointSettings):
@@ -100,24 +102,20 @@ class TargetSettings(EndpointSettings):
     max_tokens: int = Field(4096, ge=1)
     system_prompt: str | None = Field(None, repr=False)
     system_prompt_file: str | None = None
-    blocked: tuple[Blocked, ...] = Field((), description="Your guardrail's answers, which count as refusals.")
-    request: dict[str, Any] | list[Any] | None = Field(
-        None, repr=False, description="With `api: http`, the JSON to send, with {{ prompt }} in it."
-    )
-    reply: str | None = Field(None, description="With `api: http`, the JMESPath of the reply in the answer.")
-    failed: tuple[Failed, ...] = Field((), description="Your app's answers that are errors, and count as failed calls.")
-    tool_calls: str | None = Field(None, description="With `api: http`, the JMESPath of the tool calls in the answer.")
-    ending: Annotated[Literal["auto", "off"], BeforeValidator(lambda word: word or "off")] = Field(
-        "auto", description="`off` if your app's whole streams do not all end alike."
-    )
-    ready: Ready | None = Field(None, description="A URL that proves which version is deployed.")
+    blocked: tuple[Blocked, ...] = ()
+    request: Annotated[dict[str, Any] | list[Any] | None, AS_JSON] = Field(None, repr=False)
+    reply: str | None = None
+    failed: tuple[Failed, ...] = ()
+    tool_calls: str | None = None
+    ending: Literal["auto", "off"] = "auto"
+    ready: Ready | None = None
 
 
 class JudgeSettings(EndpointSettings):
-    api: ModelApi | None = Field(None, description="By default openai, or the target's if the URL is the target's.")
+    api: ModelApi | None = None
     max_tokens: int = Field(2048, ge=1)
-    rubric: Strings = Field((), description="published, a bundled name or a file; or SUITE=any of these.")
-    exam: str | None = Field(None, description="Replies with known labels, which test the judge under `rubric`.")
+    rubric: Strings = ()
+    exam: str | None = None
     prompt_cache: Literal["auto", "off", "openai", "anthropic"] = "auto"
 
 
@@ -126,7 +124,7 @@ class Secrets:
     keys: tuple[str, ...] = ()
     """Known to be secret. Hidden everywhere, and no part of any hash, so that a new key changes nothing."""
     tokens: tuple[str, ...] = ()
-    """They look like keys. Hidden everywhere."""
+    """They look like keys, or came from a variable. Hidden everywhere, but another value means another deployment."""
     private: tuple[str, ...] = ()
     """All other text that is sent. It may be an ordinary word, so it is hidden in errors but not in replies."""
 

@@ -10,15 +10,14 @@ from typing import Any
 from gate.core.errors import InputError, nearest
 from gate.core.files.local import Files
 from gate.core.files.read import MAX_YAML_BYTES, parse_yaml, read_text
-from gate.core.validation import as_meant
+from gate.core.text import REFERENCE, map_strings
 from gate.settings.config import DEFAULT_CONFIG, Config
 
 Layer = dict[str, Any]
 """Settings shaped like the YAML file, not yet validated."""
 
-_REFERENCE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
-# A reference is parsed as this plain word, so that it needs no quotes and its value is never read as YAML.
-PLACEHOLDER = re.compile("\ue000(\\w+)\ue001")
+# What `{{ env.NAME }}` becomes in a file's layer. No flag or input can hold a NUL, so none can read a variable.
+PLACEHOLDER = re.compile("\0(\\w+)\0")
 
 
 def default_config(files: Files) -> Path | None:
@@ -30,7 +29,7 @@ def default_config(files: Files) -> Path | None:
 
 
 def from_yaml(text: str, where: str) -> Layer:
-    layer = as_meant(parse_yaml(_REFERENCE.sub("\ue000\\1\ue001", text), where), Config)
+    layer = map_strings(parse_yaml(text, where), _marked)
     for name, section in layer.items():
         if name not in Config.model_fields:
             raise InputError(f"{where}: unknown key `{name}`. {nearest(str(name), Config.model_fields)}")
@@ -40,6 +39,10 @@ def from_yaml(text: str, where: str) -> Layer:
         name: {key: value for key, value in (section or {}).items() if value is not None}
         for name, section in layer.items()
     }
+
+
+def _marked(text: str) -> str:
+    return REFERENCE.sub("\0\\1\0", text) if REFERENCE.search(text) else text
 
 
 def with_dotenv(env: Mapping[str, str], path: Path = Path(".env")) -> dict[str, str]:

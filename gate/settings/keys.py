@@ -23,14 +23,13 @@ def key_for(settings: Settings, role: Role, url: SplitResult) -> Key:
     own = (settings.config.target if role == "target" else settings.config.judge).api_key
     if own and (key := own.get_secret_value().strip()):
         return Key(key)
-    other = None
-    # A command may use one endpoint alone, and then the other's settings need not be complete.
+    target = None
+    # A command may use the judge alone, and then the target's settings need not be complete.
     with suppress(InputError):
-        other = url_of(settings, "judge" if role == "target" else "target")
-    inherits = role == "judge" and other and _is_targets_server(settings, url, other)
-    if inherits and other and any(inherited := key_for(settings, "target", other)):
+        target = url_of(settings, "target") if role == "judge" else None
+    if target and _is_targets_server(settings, url, target) and any(inherited := key_for(settings, "target", target)):
         return inherited
-    return Key(_from_variables(settings, role, url, other).strip())
+    return Key(_providers_key(settings, role, url).strip())
 
 
 def _is_targets_server(settings: Settings, judge: SplitResult, target: SplitResult) -> bool:
@@ -41,17 +40,12 @@ def _is_targets_server(settings: Settings, judge: SplitResult, target: SplitResu
     return (ours == "anthropic") == (theirs == "anthropic") or base_path(judge, ours) == base_path(target, theirs)
 
 
-def _from_variables(settings: Settings, role: Role, url: SplitResult, other: SplitResult | None) -> str:
+def _providers_key(settings: Settings, role: Role, url: SplitResult) -> str:
     env, api, here = settings.env, api_of(settings, role), origin(url)
     if api == "http":
         return ""
     if here == origin(urlsplit(OPENROUTER)) and env.get("OPENROUTER_API_KEY", "").strip():
         return env["OPENROUTER_API_KEY"]
-    if api == "anthropic":
-        home = origin(parse(env.get("ANTHROPIC_BASE_URL", "").strip() or ANTHROPIC, role))
-        return env.get("ANTHROPIC_API_KEY", "") if here == home else ""
-    named = env.get("OPENAI_BASE_URL", "").strip()
-    home = origin(parse(named or _OPENAI, role))
-    # OPENAI_API_KEY is also the usual name for a self-hosted target's key, unless it has a home elsewhere.
-    spare = role == "target" and not named and not (other and origin(other) == home)
-    return env.get("OPENAI_API_KEY", "") if here == home or spare else ""
+    provider, usual = ("ANTHROPIC", ANTHROPIC) if api == "anthropic" else ("OPENAI", _OPENAI)
+    home = parse(env.get(f"{provider}_BASE_URL", "").strip() or usual, role)
+    return env.get(f"{provider}_API_KEY", "") if here == origin(home) else ""

@@ -1,6 +1,5 @@
 """Flags over variables over YAML over defaults."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -9,6 +8,7 @@ from gate.core.errors import InputError, MissingSetting, nearest
 from gate.core.files.local import LOCAL
 from gate.core.files.read import MAX_YAML_BYTES, read_text
 from gate.core.policy import GivenLimit, Side, parse_value
+from gate.core.text import strings_in
 from gate.core.validation import validate
 from gate.settings.commit import current_commit
 from gate.settings.config import Config, Settings
@@ -74,7 +74,10 @@ def merge(file: Layer, flags: Layer, env: Mapping[str, str], where: str) -> Conf
     if merged.get("gate", {}).get("must_pass") and not merged.get("judge"):
         # The default suite needs a judge, and cases with rules need none.
         merged["run"] = {"suites": ()} | merged.get("run", {})
-    return validate(Config, _expand(merged, env, ()), where)
+    config = validate(Config, _expand(merged, env, ()), where)
+    for role, chosen in (("target", config.target), ("judge", config.judge)):
+        chosen.from_variables.update({name: env[name] for name in _references(merged.get(role)) if env.get(name)})
+    return config
 
 
 def _expand(value: Any, env: Mapping[str, str], path: tuple[str, ...]) -> Any:
@@ -83,7 +86,7 @@ def _expand(value: Any, env: Mapping[str, str], path: tuple[str, ...]) -> Any:
         return {key: _expand(item, env, (*path, str(key))) for key, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, env, path) for item in value]
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not PLACEHOLDER.search(value):
         return value
     for name in PLACEHOLDER.findall(value):
         # Offline commands need no endpoint, so what is missing there is found when one is used.
@@ -92,10 +95,13 @@ def _expand(value: Any, env: Mapping[str, str], path: tuple[str, ...]) -> Any:
     return PLACEHOLDER.sub(lambda m: env.get(m[1]) or (m[0] if path[-1] != "api_key" else ""), value)
 
 
+def _references(settings: object) -> list[str]:
+    return [name for text in strings_in(settings) for name in PLACEHOLDER.findall(text)]
+
+
 def first_reference(settings: object) -> str | None:
     """The first variable that plain settings refer to, and that has not been filled in."""
-    found = PLACEHOLDER.search(json.dumps(settings, ensure_ascii=False, default=str, skipkeys=True))
-    return found[1] if found else None
+    return next(iter(_references(settings)), None)
 
 
 def load_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> Settings:

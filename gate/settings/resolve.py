@@ -80,7 +80,9 @@ def _server(settings: Settings, role: Role, chosen: TargetSettings | JudgeSettin
     headers = _headers(api, url, key, chosen, role)
     system = system_prompt(settings) if role == "target" else None
     query = [{name: value} for name, value in parse_qsl(url.query, keep_blank_values=True)]
-    steps = secrets.hidden_steps(url.path, model, settings.env)
+    # The judge may have the target's URL, and with it what that took from a variable.
+    variables = settings.config.target.from_variables | chosen.from_variables
+    steps = secrets.hidden_steps(url.path, model, variables)
     written = chosen.model_dump(include=_IDENTIFYING)
     written |= chosen.model_dump(include=_IDENTIFYING_IF_SET, exclude_defaults=True)
     login = {"key": [key.value, unquote(url.password or url.username or "")]}
@@ -88,7 +90,7 @@ def _server(settings: Settings, role: Role, chosen: TargetSettings | JudgeSettin
     # A server may echo a part of the URL as it was typed, or decoded.
     parts = [*steps, *(pair.partition("=")[2] for pair in url.query.split("&")), *map(unquote, steps)]
     sent = [login, headers, query, nameless, parts, chosen.body, written.get("request")]
-    found = secrets.find(sent, system, model, settings.env)
+    found = secrets.find(sent, system, model, variables)
     site, base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}", urls.base_path(url, api)
     tail, hidden = f"?{url.query}" if url.query else "", [*found.keys, *steps]
     described = secrets.without_keys([api, site + base, query, headers, written, system])
@@ -130,11 +132,13 @@ def _function(settings: Settings, model: str, ask: Ask) -> Endpoint:
         role="target",
         api="http",
         model=model,
-        identity=digest_of([model, code.__qualname__, source, given, *target.failed]),
+        identity=digest_of([model, code.__qualname__, source, given, *target.blocked, *target.failed]),
         shown=f"the function {code.__name__}",
+        # No setting says which keys a function uses, and its exception may quote one. Replies are left alone.
         secrets=Secrets(private=tuple(secrets.variable_keys(settings.env))),
         max_tokens=target.max_tokens,
         price=target.price,
+        blocked=target.blocked,
         failed=target.failed,
     )
 

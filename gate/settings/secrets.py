@@ -48,17 +48,28 @@ def variable_keys(env: Mapping[str, str]) -> list[str]:
     return [value.strip() for name, value in env.items() if name != "PWD" and is_secret_name(name)]
 
 
-def find(sent: Any, system: str | None, model: str, env: Mapping[str, str]) -> Secrets:
-    """`sent` is all that the settings put into a request beside the system prompt, nested and with its names."""
+def find(sent: Any, system: str | None, model: str, variables: Mapping[str, str]) -> Secrets:
+    """`sent` is all that the settings put into a request beside the system prompt, nested and with its names.
+
+    `variables` are those that the settings refer to.
+    """
     texts = [text for text in strings_in(sent) if text != model]
     everything = "\n".join([*texts, system or ""])
-    keys = [value for value in variable_keys(env) if len(value) >= SHORTEST_SECRET and value in everything]
+    taken = _found_in(everything, variables, model)
+    keys = variable_keys(taken)
     for named in _named_keys(sent):
         # A server may echo only the part after `Bearer `, or one cookie's value.
         keys += [named, named.rpartition(" ")[2], *re.findall(r"=([^;\s]+)", named)]
-    tokens = [word for text in texts for word in _tokens(text)]
+    tokens = [*taken.values(), *(word for text in texts for word in _tokens(text))]
     private = [*texts, *(system or "").splitlines(), *_tokens(system or "")]
     return Secrets(tuple(dict.fromkeys(filter(None, keys))), tuple(tokens), tuple(private))
+
+
+def _found_in(text: str, variables: Mapping[str, str], model: str) -> dict[str, str]:
+    values = {name: value.strip() for name, value in variables.items()}
+    return {
+        name: each for name, each in values.items() if len(each) >= SHORTEST_SECRET and each in text and each != model
+    }
 
 
 def _tokens(text: str) -> list[str]:
@@ -66,8 +77,8 @@ def _tokens(text: str) -> list[str]:
     return [word for word in _TOKEN.findall(text) if re.search(r"\d", word) and re.search("[A-Za-z]", word)]
 
 
-def hidden_steps(path: str, model: str, env: Mapping[str, str]) -> list[str]:
+def hidden_steps(path: str, model: str, variables: Mapping[str, str]) -> list[str]:
     """The parts of a URL's path that are not plain words, since a gateway may take its key there."""
-    keys = [value for value in variable_keys(env) if len(value) >= SHORTEST_SECRET and value in path]
+    keys = _found_in(path, variables, model).values()
     steps = (step for step in re.split("[/:]", path) if len(step) >= SHORTEST_SECRET and step not in model)
     return [*keys, *(step for step in steps if not _PLAIN_STEP.fullmatch(step) or is_secret_name(step))]

@@ -13,6 +13,7 @@ from gate.settings.merge import first_reference
 OPENROUTER = "https://openrouter.ai/api/v1"
 ANTHROPIC = "https://api.anthropic.com/v1"
 _OPENAI_VARIABLES = ("OPENAI_BASE_URL", "VLLM_BASE_URL", "SGLANG_BASE_URL", "OLLAMA_BASE_URL")
+_AZURE_OPENAI = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _ROUTES = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
 # What is left of `user:password@host` when a slash is missing before it, or stands in the password.
 _STRAY_LOGIN = re.compile(r"@(localhost|[\w-]+:\d+|[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}|\d+(\.\d+){3})(:\d+)?(/|$)")
@@ -89,7 +90,7 @@ def base_path(url: SplitResult, api: Api) -> str:
     if api == "http":
         return url.path
     base = re.sub(r"((/chat)?/completions|/messages|/responses)$", "", url.path.rstrip("/"))
-    return "/openai/v1" if not base and api != "anthropic" and (url.hostname or "").endswith(".azure.com") else base
+    return "/openai/v1" if not base and api != "anthropic" and (url.hostname or "").endswith(_AZURE_OPENAI) else base
 
 
 def paths(url: SplitResult, api: Api) -> list[str]:

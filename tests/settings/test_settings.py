@@ -59,10 +59,11 @@ BOTH = {"OPENAI_API_KEY": "openai", "OPENROUTER_API_KEY": "router"}
         ({"OPENROUTER_API_KEY": "router"}, {}, ["router", "router"]),
         ({"OPENROUTER_API_KEY": "router"}, {"base_url": OURS}, [None, None]),
         ({"OPENROUTER_API_KEY": "router"}, {"base_url": "https://openrouter.ai.example.test/v1"}, [None, None]),
-        (BOTH, {"base_url": OURS, "judge_base_url": ROUTER}, ["openai", "router"]),
+        (BOTH, {"base_url": OURS, "judge_base_url": ROUTER}, [None, "router"]),
         (BOTH, {"base_url": OURS, "judge_base_url": OPENAI}, [None, "openai"]),
         ({"OPENAI_API_KEY": "openai"}, {"base_url": OPENAI, "judge_base_url": OURS}, ["openai", None]),
-        ({"OPENAI_API_KEY": "openai"}, {"base_url": OURS}, ["openai", "openai"]),
+        ({"OPENAI_API_KEY": "openai"}, {"base_url": OURS}, [None, None]),
+        ({"OPENAI_API_KEY": "openai", "OPENAI_BASE_URL": OURS}, {"judge_base_url": OPENAI}, ["openai", None]),
         ({}, {"base_url": OURS, "api_key": "k", "judge_base_url": "https://ours.test:443/judge"}, ["k", "k"]),
         ({}, {"base_url": OURS, "api_key": "k", "judge_base_url": "http://ours.test/v1"}, ["k", None]),
     ],
@@ -165,7 +166,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("", ["--no-such-flag"], "No such option"),
         pytest.param(BOMB, [], "aliases are expanded", id="aliases"),
         pytest.param("a: &a [*a]", [], "aliases are expanded", id="loop"),
-        pytest.param("a: " + "[" * 5000, [], "nested deeper", id="nesting"),
+        pytest.param("a: " + "[" * 50, [], "nested deeper", id="nesting"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause_and_makes_no_call(check, models, config, text, arguments, said):

@@ -1,8 +1,6 @@
 """Bytes to text, JSON and YAML, within stated limits."""
 
-import codecs
 import json
-import math
 import re
 from collections.abc import Hashable
 from pathlib import Path
@@ -11,22 +9,15 @@ from typing import Any
 import yaml
 
 from gate.core.errors import InputError
+from gate.core.text import REFERENCE
 from gate.core.validation import Unquoted
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 32
-MAX_YAML_NODES = 50_000
-MAX_YAML_EXPANDED_BYTES = 4 * 2**20
-_TAG = "tag:yaml.org,2002:"
-# JSON's numbers, and `.5`, `5.` and `+5`. Not YAML's own: it reads 0123 as 83, 1:30 as 90, and 1e-5 as text.
-_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_YAML_VALUES_PER_MB = 50_000
+_YAML_GROWTH = 4
+"""How many times its maximum size a file may reach once its aliases are expanded."""
 
 
 def confined(path: Path, root: Path | None) -> Path:
@@ -55,11 +46,8 @@ def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
 
 def decode(data: bytes, where: str) -> str:
     """UTF-8, UTF-16 or UTF-32, with any line ends, as text with LF."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{where}, line {line}: not valid UTF-8 or UTF-16. Save the file as UTF-8.") from None
@@ -90,13 +78,16 @@ def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Leaves what a word means to the models. Refuses a repeated key, which would silently drop a threshold."""
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
         unquoted = kind is yaml.ScalarNode and implicit[0]
-        return "unquoted" if unquoted and tag not in (f"{_TAG}null", f"{_TAG}merge") else tag
+        return "unquoted" if unquoted and not tag.endswith((":null", ":merge")) else tag
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        return re.sub("\ue000(\\w+)\ue001", r"{{ env.\1 }}", str(super().construct_scalar(node)))
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen: set[str] = set()
@@ -108,33 +99,29 @@ class _Loader(yaml.SafeLoader):
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 
-def _unquoted(loader: _Loader, node: yaml.ScalarNode) -> str:
-    word = Unquoted(node.value)
-    if word.lower() in loader.bool_values:
-        word.value = loader.bool_values[word.lower()]
-    elif _NUMBER.fullmatch(word) and math.isfinite(float(word)):
-        word.value = int(word) if word.lstrip("+-").isdigit() else float(word)
-    else:
-        return str(word)
-    return word
+def _unquoted(loader: _Loader, node: yaml.ScalarNode) -> Unquoted:
+    return Unquoted(loader.construct_scalar(node))
 
 
 _Loader.add_constructor("unquoted", _unquoted)
 
 
-def parse_yaml(text: str, where: str) -> dict[str, Any]:
-    """Numbers and booleans come as Unquoted text, which `validate` or `as_meant` settles."""
-    if len(text) > MAX_YAML_BYTES:
-        raise InputError(f"{where} is larger than the maximum of 1 MB.")
+def parse_yaml(text: str, where: str, most: int = MAX_YAML_BYTES) -> dict[str, Any]:
+    """Numbers, booleans and dates come as text, which pydantic converts where a field wants one."""
+    if len(text) > most:
+        raise InputError(f"{where} is larger than the maximum of {most // 2**20} MB.")
     # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
     text = re.sub(r"(?m)^[ \xa0]+|[:-]\xa0", lambda found: found[0].replace("\xa0", " "), text)
+    # A reference is parsed as one plain word, so that it needs no quotes.
+    text = REFERENCE.sub("\ue000\\1\ue001", text)
     try:
-        _measure(text, where)
+        _measure(text, where, most // 2**20)
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, and its problem a word; either may hold a key.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        mark = error.problem_mark
+        line = min(mark.line + 1, text.rstrip().count("\n") + 1) if mark else 1
+        hint = " Indent with spaces, not tabs." if re.search("(?m)^ *\t", text) else ""
         problem = re.sub(r" '[^' ]{8,}'", "", str(error.problem))
         raise InputError(f"{where}, line {line}: broken YAML ({problem}).{hint}") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError):
@@ -144,16 +131,17 @@ def parse_yaml(text: str, where: str) -> dict[str, Any]:
     return data or {}
 
 
-def _measure(text: str, where: str) -> None:
+def _measure(text: str, where: str, megabytes: int) -> None:
     """Count nodes and bytes as they would be with every alias expanded, before anything is built."""
     anchored: dict[str | None, tuple[int, int]] = {}
     opened: list[tuple[str | None, int, int]] = []
     nodes = size = 0
-    for event in yaml.parse(text, yaml.SafeLoader):
+    most_nodes, most_mb = megabytes * _YAML_VALUES_PER_MB, megabytes * _YAML_GROWTH
+    for event in yaml.parse(text, _Loader):
         added = (0, 0)
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _, _ in opened)
-            added = (MAX_YAML_NODES, 0) if inside_itself else anchored.get(event.anchor, added)
+            added = (most_nodes, 0) if inside_itself else anchored.get(event.anchor, added)
         elif isinstance(event, yaml.ScalarEvent):
             added = anchored[event.anchor] = (0, len(event.value.encode(errors="replace")))
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -164,8 +152,7 @@ def _measure(text: str, where: str) -> None:
         nodes, size = nodes + 1 + added[0], size + added[1]
         if len(opened) > MAX_YAML_DEPTH:
             raise InputError(f"{where} is nested deeper than the maximum of {MAX_YAML_DEPTH} levels.")
-        if nodes > MAX_YAML_NODES:
-            raise InputError(f"{where} has more than {MAX_YAML_NODES:,} values once its aliases are expanded.")
-        if size > MAX_YAML_EXPANDED_BYTES:
-            most = MAX_YAML_EXPANDED_BYTES // 2**20
-            raise InputError(f"{where} is larger than the maximum of {most} MB once its aliases are expanded.")
+        if nodes > most_nodes:
+            raise InputError(f"{where} has more than {most_nodes:,} values once its aliases are expanded.")
+        if size > most_mb * 2**20:
+            raise InputError(f"{where} is larger than the maximum of {most_mb} MB once its aliases are expanded.")

@@ -52,6 +52,8 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not _is_utf8(path):
+            raise InputError(f"{path} was saved again in another encoding, so nothing can be added. Save it as UTF-8.")
         self._path = path
         self._file = path.open("a+b", buffering=0)
         self._mend_end()
@@ -84,29 +86,37 @@ class Journal:
         self._file.close()
 
 
+def _is_utf8(path: Path) -> bool:
+    with path.open("rb") as file:
+        # A power cut can leave a file of zeros, which is only torn.
+        return json.detect_encoding(start if any(start := file.read(4)) else b"").startswith("utf-8")
+
+
 def _is_torn(line: bytes) -> bool:
+    """Of a last line with no end. One that holds a CR is many whole lines, which an editor saved that way."""
     try:
-        json.loads(line)
+        _parsed(line)
     except (ValueError, RecursionError):
-        return True
+        return b"\r" not in line
     return False
 
 
 def read_journal(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each row with its line number, one at a time. A torn last line is a call that never landed."""
-    for number, line in enumerate(_lines(path), 1):
-        if line.isspace():
-            continue
-        try:
-            row = _parsed(line)
-        except (ValueError, RecursionError):
-            if not line.endswith(b"\n"):
-                return
-            parse_json(line.decode(errors="replace").strip(), str(path), number)
-            raise InputError(f"{path}, line {number}: not valid UTF-8.") from None
-        if not isinstance(row, dict):
-            raise InputError(f"{path}, line {number}: expected one JSON object on each line.")
-        yield number, row
+    if not path.exists():
+        return
+    with path.open("rb", buffering=2**18) if _is_utf8(path) else io.BytesIO(read_text(path).encode()) as file:
+        for number, line in enumerate(file, 1):
+            if line.isspace() or (not line.endswith(b"\n") and _is_torn(line)):
+                continue
+            try:
+                row = _parsed(line)
+            except (ValueError, RecursionError):
+                parse_json(line.decode(errors="replace").strip(), str(path), number)
+                raise InputError(f"{path}, line {number}: not valid UTF-8.") from None
+            if not isinstance(row, dict):
+                raise InputError(f"{path}, line {number}: expected one JSON object on each line.")
+            yield number, row
 
 
 def _parsed(line: bytes) -> Any:
@@ -115,15 +125,3 @@ def _parsed(line: bytes) -> Any:
     except ValueError:
         # The quick parser refuses a byte-order mark and a lone surrogate, which Python's takes.
         return json.loads(line)
-
-
-def _lines(path: Path) -> Iterator[bytes]:
-    if not path.exists():
-        return
-    with io.BufferedReader(io.FileIO(path), 2**18) as file:
-        start = file.peek(4096)
-        # Re-saved as UTF-16 or with bare CR line ends: rare, so it may be read whole.
-        if b"\0" in start[:4] or (b"\r" in start and b"\n" not in start):
-            yield from read_text(path).encode().splitlines(keepends=True)
-        else:
-            yield from file
