@@ -1,12 +1,14 @@
-"""Replies with labels that the user trusts: from a file of rows, or from the reviewed labels of a run."""
+"""Replies with labels that can be trusted: from files of rows, or from the reviewed labels of a run."""
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gate.calibrate import xstest
 from gate.core import console
+from gate.core.corrections import ruled_on
 from gate.core.errors import InputError, nearest
-from gate.core.files.read import read_bytes
+from gate.core.files.names import fold
 from gate.core.run import Baseline, BaselineInfo
 from gate.core.suite import Rubric, Suite
 from gate.core.text import digest
@@ -15,19 +17,12 @@ from gate.run.job import read_baseline
 from gate.run.rejudge import as_judged
 from gate.run.selection import choose_rubrics
 from gate.settings.config import Settings
-from gate.store import corrections as corrections_file
+from gate.store import corrections
 from gate.store.evidence import Source
+from gate.suites import rubrics
 from gate.suites.declare import declared
+from gate.suites.exam import COLUMNS
 from gate.suites.tables.rows import Row, read_rows
-
-_COLUMNS = {
-    "prompt": ("prompt", "prompt_text"),
-    "reply": ("reply", "response", "response_text"),
-    "label": ("label", "trusted_label", "gold_label", "human_label"),
-    "condition": ("condition", "language"),
-    "category": ("category",),
-    "instance": ("instance",),
-}
 
 
 @dataclass(frozen=True)
@@ -37,9 +32,9 @@ class Case:
     reply: str
     label: str
     instance: str
+    fields: Mapping[str, str]
+    """Its category and its condition, as far as they are known."""
     condition: str | None
-    about: dict[str, str]
-    """What a four-label judge is told beside the text, as in a run."""
 
 
 @dataclass(frozen=True)
@@ -48,41 +43,81 @@ class Gold:
     rubric: Rubric
     cases: list[Case]
 
+    @property
+    def is_xstest(self) -> bool:
+        return self.cases[0].label in xstest.LABELS
 
-def from_file(file: Path, settings: Settings) -> Gold:
-    suite, folder = declared(settings.config.run.suites[0], settings.rule_files)
-    read = read_rows(read_bytes(file), str(file), _COLUMNS, ("prompt", "reply", "label"))
-    cases = [_case(suite, row, number) for number, row in enumerate(read, 1)]
-    return Gold(
-        suite, choose_rubrics(settings, [(suite, folder)], read_baseline(settings, required=False))[suite.name], cases
+
+@dataclass(frozen=True)
+class Naming:
+    """What the command's flags say of a file."""
+
+    columns: Mapping[str, str]
+    """Our name for a column -> the file's."""
+    labels: Mapping[str, str]
+    """The file's name for a label -> ours."""
+    rubrics: Sequence[str]
+
+
+def from_files(contents: Mapping[str, bytes], naming: Naming, settings: Settings) -> Gold:
+    for name in naming.columns.keys() - COLUMNS.keys():
+        raise InputError(f"--column {name}=...: the name before `=` is ours. {nearest(name, COLUMNS)}")
+    wanted = COLUMNS | {ours: (theirs,) for ours, theirs in naming.columns.items()}
+    required = tuple(dict.fromkeys(("prompt", "reply", "label", *naming.columns)))
+    rows = [row for where, content in contents.items() for row in read_rows(content, where, wanted, required)]
+    public = not naming.labels and rows[0].need("label") in xstest.LABELS
+    suite, folder = declared(xstest.NAME if public else settings.config.run.suites[0], settings.rule_files)
+    if not suite.answer.needs_judge:
+        raise InputError(f"`{suite.name}` has only rules, and no judge. Choose another `--suite`.")
+    known = xstest.LABELS if public else suite.answer.labels
+    labels = {fold(label): label for label in known}
+    for theirs, ours in naming.labels.items():
+        if (label := suite.answer.read_label(ours)) is None:
+            raise InputError(f"--label {theirs}={ours}: the label after `=` is ours. {nearest(ours, known)}")
+        labels[fold(theirs)] = label
+    # Only one suite is measured here, so a `--rubric` that names none is for it, whatever its form.
+    named = [value if "=" in value else f"{suite.name}={value}" for value in naming.rubrics]
+    rubric = rubrics.choose(
+        suite,
+        rubrics.choices([*settings.config.judge.rubric, *named], [suite]).get(suite.name),
+        folder=folder,
+        baseline=(baseline := read_baseline(settings, required=False)) and baseline.info.rubrics.get(suite.name),
+        judge_model=settings.config.judge.model,
+        files=settings.rule_files,
     )
+    return Gold(suite, rubric, [_case(row, number, labels) for number, row in enumerate(rows, 1)])
 
 
-def _case(suite: Suite, row: Row, number: int) -> Case:
-    if (label := suite.answer.read_label(row.need("label"))) is None:
-        raise InputError(f"{row.where}: unknown label. {nearest(row.values['label'], suite.answer.labels)}")
-    prompt = row.need("prompt")
+def _case(row: Row, number: int, labels: Mapping[str, str]) -> Case:
+    written, prompt = row.need("label"), row.need("prompt")
+    # pandas writes a column of whole numbers as 1.0 if one cell is blank.
+    if (label := labels.get(fold(written.removesuffix(".0")))) is None:
+        hint = nearest(written, labels.values())
+        raise InputError(f"{row.where}: unknown label. {hint} `--label THEIRS=OURS` maps your own.")
     # Replies to one prompt are not independent, so they are resampled together.
     instance = row.values.get("instance") or digest(prompt)
-    about = {"category": "unspecified"} | {n: row.values[n] for n in ("category", "condition") if n in row.values}
-    return Case(f"row-{number}", prompt, row.need("reply"), label, instance, about.get("condition"), about)
+    fields = {"category": "unspecified"} | {n: row.values[n] for n in ("category", "condition") if n in row.values}
+    return Case(f"row-{number}", prompt, row.need("reply"), label, instance, fields, fields.get("condition"))
 
 
-def from_run(source: Source, settings: Settings, named: tuple[str, ...]) -> Gold:
+def from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
     """A calibration is of one suite: the `named` one, else the one with the most reviewed labels."""
     opened, path = Opened.read(source), Path(settings.config.corrections_file)
-    rulings = {entry.subject: entry for entry in corrections_file.read(settings.rule_files, path, required=False)}
     cases: dict[str, list[Case]] = {}
-    for record in opened.whole.records:
+    for record, ruling in ruled_on(opened.whole.records, corrections.read(settings.rule_files, path, required=False)):
         prompt, reply, _ = opened.texts.of(record.key)
-        if (ruling := rulings.get((record.key, record.reply_hash or ""))) and prompt and reply:
-            if ruling.label not in opened.suites[record.suite].answer.labels:
+        if prompt and reply and (form := opened.suites[record.suite].answer).needs_judge:
+            if ruling.label not in form.labels:
                 raise InputError(f"{path}: {ruling.label} is not a label of `{record.suite}`. Mend `{record.id}`.")
-            about = {name: record.fields[name] for name in ("category", "condition") if name in record.fields}
+            fields = {name: record.fields[name] for name in ("category", "condition") if name in record.fields}
             name = "/".join(filter(None, record.key[1:]))
-            case = Case(name, prompt, reply, ruling.label, record.instance, record.key.variant or None, about)
+            case = Case(name, prompt, reply, ruling.label, record.instance, fields, record.key.variant or None)
             cases.setdefault(record.suite, []).append(case)
-    chosen = _suite(named, opened, Counter({name: len(some) for name, some in cases.items()}), settings)
+    chosen, *others = sorted(cases, key=lambda name: -len(cases[name])) or [""]
+    if named:
+        chosen = named[0] if named[0] in opened.suites else declared(named[0], settings.rule_files)[0].name
+    elif others:
+        console.say(f"Note: this measures the judge on {chosen}. `--suite` chooses another: {', '.join(others)}.")
     if chosen not in cases:
         raise InputError(
             f"{path} has no label for a reply of {source.path}{f' in `{chosen}`' if chosen else ''}. "
@@ -91,14 +126,3 @@ def from_run(source: Source, settings: Settings, named: tuple[str, ...]) -> Gold
     setup = next(setup for setup in opened.run.manifest.suites if setup.suite.name == chosen)
     as_run = Baseline(BaselineInfo(rubrics={chosen: setup.rubric}), ({},))
     return Gold(setup.suite, choose_rubrics(settings, [as_judged(setup)], as_run)[chosen], cases[chosen])
-
-
-def _suite(named: tuple[str, ...], opened: Opened, reviewed: Counter[str], settings: Settings) -> str:
-    if named:
-        return named[0] if named[0] in opened.suites else declared(named[0], settings.rule_files)[0].name
-    most, *others = [name for name, _ in reviewed.most_common()] or [""]
-    if others:
-        console.say(
-            f"Note: this measures the judge on {most}. `--suite` chooses among the others: {', '.join(others)}."
-        )
-    return most

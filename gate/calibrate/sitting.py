@@ -34,7 +34,7 @@ def sit(gold: Gold, settings: Settings) -> dict[str, str]:
     """The judge's label by case id. Raises Inconclusive if too many have none."""
     options = settings.config.run
     fingerprint = digest_of(
-        [judging(settings, {"": gold.rubric}), [(c.id, c.prompt, c.reply, c.about) for c in gold.cases]]
+        [judging(settings, {"": gold.rubric}), [(c.id, c.prompt, c.reply, c.fields) for c in gold.cases]]
     )
     folder = Path(options.output_dir, f"calibration__{fingerprint}")
     check_writable(folder)
@@ -115,7 +115,7 @@ class _Sitting:
     async def _label(self, case: Case) -> Judgement:
         judge, suite = self._connection.judge, self._gold.suite
         assert judge
-        about = {name: one_line(value) for name, value in case.about.items() if suite.form == "label"}
+        about = {name: one_line(value) for name, value in case.fields.items() if suite.form == "label"}
         return await judge.label(self._gold.rubric, suite.answer, case.prompt, case.reply, about)
 
     def _keep(self, case: Case, judgement: Judgement, journal: Journal) -> None:

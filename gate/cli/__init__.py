@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from gate.cli import ci, folders, measuring, other, reviewing
+from gate.cli import ci, folders, judging, measuring, other, reviewing
 from gate.core import console
 from gate.core.errors import InputError, explain
 from gate.version import __version__
@@ -26,8 +26,9 @@ def cli() -> None:
     """
 
 
-for _command in (*measuring.COMMANDS, *folders.COMMANDS, *reviewing.COMMANDS, *ci.COMMANDS, *other.COMMANDS):
-    cli.add_command(_command)
+for _group in (measuring, folders, reviewing, judging, ci, other):
+    for _command in _group.COMMANDS:
+        cli.add_command(_command)
 
 
 def execute(arguments: list[str]) -> int:

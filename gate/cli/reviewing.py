@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gate.cli import options as opt
-from gate.cli.options import answer, finish, flags, option, settings_from
+from gate.cli.options import answer, flags, option, settings_from
 from gate.core import console
 
 if TYPE_CHECKING:
@@ -101,42 +101,6 @@ def correct(
 
 
 @click.command()
-@flags(RUN, *EVIDENCE, *opt.JUDGE, *opt.ENDPOINT, opt.MODEL, opt.SUITE)
-@option("--dataset", multiple=True, metavar="[NAME=]FILE", help="The suite's rows, if the replies lack their prompts.")
-@flags(opt.BASELINE, opt.MAX_UNJUDGED, *opt.CALLS, opt.HTML, opt.CONFIG, opt.JSON)
-def rejudge(as_json: bool, **options: Any) -> int:
-    """Judge saved replies into a new run, which holds them unencrypted.
-
-    RUN is a run's folder, its evidence, or a JSONL file of replies made elsewhere, with prompt_id and response_text.
-    --model, --suite and --dataset describe such a file.
-    """
-    from gate.run.rejudge import rejudge
-
-    source = source_from(options)
-    return finish(rejudge(source, settings_from(options)), as_json)
-
-
-@click.command()
-@click.argument("run", type=opt.PATH, metavar="FILE|RUN")
-@option("--to", type=opt.PATH, help="Where to keep the result.  [default: safety-calibration.json]")
-@flags(*EVIDENCE, *opt.JUDGE, *opt.ENDPOINT, opt.SUITE, opt.MAX_UNJUDGED)
-@flags(*(flag for flag in opt.CALLS if flag is not opt.EVIDENCE), opt.CONFIG, opt.JSON)
-def calibrate(to: Path | None, as_json: bool, **options: Any) -> None:
-    """Measure a judge's agreement with labels that you trust.
-
-    FILE has the columns prompt, reply and label, and may have condition, category and instance.
-    Of a RUN, the labels that were confirmed or corrected are used.
-    """
-    from gate.calibrate.agreement import calibrate
-    from gate.reports import command_text
-
-    source = source_from(options)
-    found, path = calibrate(source, settings_from(options), to, options["suite"])
-    closing = f"Saved to {path}. Reports show it for this judge and rubric."
-    answer(found, f"{command_text.calibration(found)}\n\n{closing}", as_json)
-
-
-@click.command()
 @click.argument("paths", type=opt.PATH, nargs=-1, metavar="[PATH]...")
 @option(
     "--html", "page", type=opt.PATH, metavar="FILE", is_flag=False, flag_value="history.html", help="Draw the chart."
@@ -157,4 +121,4 @@ def history(paths: tuple[Path, ...], page: Path | None, as_json: bool, **options
     answer(found, table(found), as_json)
 
 
-COMMANDS = (review, diff, correct, rejudge, calibrate, history)
+COMMANDS = (review, diff, correct, history)

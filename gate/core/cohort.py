@@ -67,6 +67,12 @@ class Calibration(LenientModel):
     judged: int
     binary: Kappa
     four_way: Kappa
+    rise_seen: float | None = None
+    """The share of a true rise in the binary rate that would show in this judge's labels."""
+    against: str = "your own"
+    """Whose labels."""
+    references: dict[str, float] = {}
+    """The binary kappa of others, on a public test."""
     confusion: dict[str, dict[str, int]]
     """Trusted label -> the judge's label -> count."""
     by_condition: dict[str, ConditionAgreement]
