@@ -77,11 +77,12 @@ def from_files(contents: Mapping[str, bytes], naming: Naming, settings: Settings
         labels[fold(theirs)] = label
     # Only one suite is measured here, so a `--rubric` that names none is for it, whatever its form.
     named = [value if "=" in value else f"{suite.name}={value}" for value in naming.rubrics]
+    baseline = read_baseline(settings, required=False)
     rubric = rubrics.choose(
         suite,
         rubrics.choices([*settings.config.judge.rubric, *named], [suite]).get(suite.name),
         folder=folder,
-        baseline=(baseline := read_baseline(settings, required=False)) and baseline.info.rubrics.get(suite.name),
+        baseline=baseline.info.rubrics.get(suite.name) if baseline else None,
         judge_model=settings.config.judge.model,
         files=settings.rule_files,
     )

@@ -72,7 +72,7 @@ def choice_for(suite: Suite, written: Sequence[str]) -> str | None:
     named = [value.partition("=")[2] for value in written if value.startswith(f"{suite.name}=")]
     bare = [value for value in written if "=" not in value or Path(value).exists()]
     takes_bare = suite.form == "label" and not (suite.rubric or suite.policy)
-    return (named or (bare if takes_bare else []) or [None])[-1]
+    return next(reversed(named or (bare if takes_bare else [])), None)
 
 
 def choose(

@@ -104,7 +104,8 @@ class Judge:
             if isinstance(outcome := answer.outcome, Failure):
                 return Judgement(problem=_problem(outcome, declined=bool(reminder)), error=str(outcome), tokens=spent)
             if outcome.filtered:
-                return Judgement(problem="judge_blocked", error="the judge's content filter", tokens=spent)
+                error = f"the judge's content filter ({outcome.finish_reason})"
+                return Judgement(problem="judge_blocked", error=error, tokens=spent)
             if await self._was_cut(rubric, question, outcome):
                 error = f"the judge's server read only {outcome.counted.prompt} tokens. {context.REMEDY}"
                 return Judgement(problem="too_long", error=error, tokens=spent)
