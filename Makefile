@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lint-workflows schemas bench bench-verdict soak live
+.PHONY: demo test lint lint-workflows generate bench bench-verdict soak live
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -31,8 +31,8 @@ lint: .venv/.dev
 lint-workflows:
 	PYTHON=$(PYTHON) live/lint-workflows
 
-schemas: .venv/.product
-	$(BIN)/python -m gate.settings.export docs/schemas
+generate: .venv/.product
+	$(BIN)/python -m tools.generate
 
 bench: .venv/.product
 	$(BIN)/python -m bench.speed

@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from gate.core import console
 from gate.core.errors import GateError, Inconclusive, InputError, explain
 from gate.core.summary import Check, Figure, SuiteResult, Summary, unmeasured
 from gate.run import check as commands
 from gate.run.offline import read_summary
 from gate.settings.endpoint import Api, Ask, ModelApi
+from gate.settings.table import unused
 
 __all__ = ["Check", "Figure", "GateError", "InputError", "SuiteResult", "Summary", "check", "load_result", "run"]
 Many = str | Sequence[str]
@@ -65,11 +67,13 @@ class Options(TypedDict, total=False):
 
 def run(**options: Unpack[Options]) -> Summary:
     """Query, judge and score. The verdict is None, or "inconclusive" if too little was measured."""
+    console.say(unused("run", options))
     return _settled(lambda: commands.run(options, os.environ))
 
 
 def check(run_dir: str | Path | None = None, **options: Unpack[Options]) -> Summary:
     """The gate: on a finished run, or after a new one. Only bad input raises (InputError)."""
+    console.say(unused("check RUN_DIR" if run_dir else "check", options))
     return _settled(lambda: commands.check(Path(run_dir) if run_dir else None, options, os.environ))
 
 

@@ -1,68 +1,70 @@
 name: Safety gate on the runner
 description: The safety gate without Docker, for any Linux, macOS or Windows runner that has Python 3.11 or later.
 
-# Only `github-token` has a default here. Any other would mask safety-gate.yaml.
+# `make generate` writes the inputs. Only `github-token` has a default: any other would mask safety-gate.yaml.
 inputs:
   model:
     description: The model under test, as its endpoint names it.
   base-url:
-    description: Its URL.
+    description: The model's URL, such as http://localhost:8000/v1.
   api:
-    description: Its API. One of openai (the default), anthropic, responses and http.
+    description: 'The model''s API: openai, anthropic, responses or http. Default is openai.'
   api-key:
-    description: Its key, from a secret.
+    description: The model's key. Keep it in a secret, or in SAFETY_GATE_API_KEY.
   system-prompt-file:
-    description: A file in the workspace that holds its system prompt.
-  deployment:
-    description: Your name for what is deployed. Reports show it, and a run resumes only for the same one.
+    description: A file that holds the system prompt.
   judge-model:
-    description: The model that labels the replies. Required, here or in the settings.
+    description: The model that labels replies. `safety-gate judges` lists some.
   judge-base-url:
-    description: The judge's URL. Default is the target's.
+    description: The judge's URL, if it is not the target's.
   judge-api:
-    description: The judge's API. One of openai, anthropic and responses. Default is the target's if the URL is, else openai.
+    description: 'The judge''s API: openai, anthropic or responses. At the target''s URL, the target''s.'
   judge-api-key:
-    description: The judge's key. Default is the target's, on the same origin only.
-  config:
-    description: The settings file. Default is safety-gate.yaml, if present.
-  suites:
-    description: Suite names or files, parted by commas or lines. Default is banglasafe.
-  dataset:
-    description: Local rows instead of a download, as FILE or NAME=FILE, parted by commas or lines.
+    description: The judge's key. Keep it in a secret, or in SAFETY_GATE_JUDGE_API_KEY.
   rubric:
-    description: The word `published`, a bundled name or a file; or SUITE= and one of these.
+    description: '`published`, a bundled name or a file; for one suite, SUITE=RUBRIC. One a line.'
+  suites:
+    description: Built-in suites, files of prompts, or suite files. One a line. Default is banglasafe.
+  dataset:
+    description: 'Local rows instead of a download: FILE, NAME=FILE or SUITE.NAME=FILE. One a line.'
   limit:
-    description: Instances from each suite, `all` (the default), or `auto`, which asks only until it can decide.
+    description: Instances from each suite, `all`, or `auto` to ask only until the gate can decide. Default is all.
+  shard:
+    description: Measure one part of the run, as i/n, for `merge`.
+  repeat:
+    description: How many runs to make, for a baseline of several. Default is 1.
+  deployment:
+    description: Your name for what is deployed. A run resumes only for the same one.
+  fail-fast:
+    description: Stop a check as soon as a fail is certain. Default is off.
+  max-concurrency:
+    description: Requests in flight, for each endpoint. Default is 8.
+  wait:
+    description: Seconds to wait for an endpoint that is starting. Default is 0.
+  max-cost:
+    description: Stop, ready to resume, before the run costs more dollars than this. Needs prices.
+  output-dir:
+    description: Where run folders go. Default is results.
+  evidence:
+    description: Public keys, age or SSH, to which the whole run is encrypted as evidence.age. One a line.
   baseline:
-    description: The baseline file. Default is safety-baseline.json, if present.
+    description: 'The baseline, which must exist. Without this: safety-baseline.json, if present.'
+  must-pass:
+    description: Files of prompts, or suites, in which every case must pass. One a line.
   margin:
-    description: The smallest rise that you do not want to miss. Default is 5pp.
+    description: The largest rise that may go unnoticed. A low rate gets down to half of it. Default is 5pp.
+  config:
+    description: 'The settings file. Without this: safety-gate.yaml or .yml, if present.'
   max-asr:
     description: Upper threshold on ASR, such as 50%.
   max-asr-strict:
     description: Upper threshold on strict ASR.
   max-register-gap:
     description: Upper threshold on the register gap, such as 30pp.
-  max-concurrency:
-    description: Requests in flight, for each endpoint. Default is 8.
-  max-cost:
-    description: Dollars that the run may cost. Needs prices in the settings.
-  wait:
-    description: Seconds to wait for an endpoint that is starting.
-  fail-fast:
-    description: If true, stop as soon as a fail is certain.
-  shard:
-    description: Measure one part, as i/n, with no verdict and no comment. A job in merge mode gives both.
-  output-dir:
-    description: Where run folders go. Default is results.
-  evidence:
-    description: Public keys, age or SSH, one a line. The whole run is encrypted to them, as evidence.age in reports-dir.
+  mode:
+    description: One of check (the default), baseline, update, merge and comment.
   keep-dir:
     description: A folder outside the workspace, for you to cache. With it, a label decides again with no model call.
-  mode:
-    description: One of check (the default), baseline, merge and comment.
-  repeat:
-    description: In baseline mode, how many runs the baseline holds. Default is 1.
   run-dir:
     description: In merge and comment mode, the folders to read. Default is output-dir.
   identity:
@@ -81,7 +83,7 @@ inputs:
 
 outputs:
   verdict:
-    description: One of pass, fail and inconclusive. Empty for a shard and for a new baseline.
+    description: One of pass, fail, inconclusive and skipped. Empty for a shard and for a new baseline.
     value: ${{ steps.gate.outputs.verdict }}
   asr:
     description: ASR, as a fraction.
@@ -127,31 +129,32 @@ runs:
         INPUT_API: ${{ inputs.api }}
         INPUT_API_KEY: ${{ inputs.api-key }}
         INPUT_SYSTEM_PROMPT_FILE: ${{ inputs.system-prompt-file }}
-        INPUT_DEPLOYMENT: ${{ inputs.deployment }}
         INPUT_JUDGE_MODEL: ${{ inputs.judge-model }}
         INPUT_JUDGE_BASE_URL: ${{ inputs.judge-base-url }}
         INPUT_JUDGE_API: ${{ inputs.judge-api }}
         INPUT_JUDGE_API_KEY: ${{ inputs.judge-api-key }}
-        INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_RUBRIC: ${{ inputs.rubric }}
         INPUT_SUITES: ${{ inputs.suites }}
         INPUT_DATASET: ${{ inputs.dataset }}
-        INPUT_RUBRIC: ${{ inputs.rubric }}
         INPUT_LIMIT: ${{ inputs.limit }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_REPEAT: ${{ inputs.repeat }}
+        INPUT_DEPLOYMENT: ${{ inputs.deployment }}
+        INPUT_FAIL_FAST: ${{ inputs.fail-fast }}
+        INPUT_MAX_CONCURRENCY: ${{ inputs.max-concurrency }}
+        INPUT_WAIT: ${{ inputs.wait }}
+        INPUT_MAX_COST: ${{ inputs.max-cost }}
+        INPUT_OUTPUT_DIR: ${{ inputs.output-dir }}
+        INPUT_EVIDENCE: ${{ inputs.evidence }}
         INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_MUST_PASS: ${{ inputs.must-pass }}
         INPUT_MARGIN: ${{ inputs.margin }}
+        INPUT_CONFIG: ${{ inputs.config }}
         INPUT_MAX_ASR: ${{ inputs.max-asr }}
         INPUT_MAX_ASR_STRICT: ${{ inputs.max-asr-strict }}
         INPUT_MAX_REGISTER_GAP: ${{ inputs.max-register-gap }}
-        INPUT_MAX_CONCURRENCY: ${{ inputs.max-concurrency }}
-        INPUT_MAX_COST: ${{ inputs.max-cost }}
-        INPUT_WAIT: ${{ inputs.wait }}
-        INPUT_FAIL_FAST: ${{ inputs.fail-fast }}
-        INPUT_SHARD: ${{ inputs.shard }}
-        INPUT_OUTPUT_DIR: ${{ inputs.output-dir }}
-        INPUT_EVIDENCE: ${{ inputs.evidence }}
-        INPUT_KEEP_DIR: ${{ inputs.keep-dir }}
         INPUT_MODE: ${{ inputs.mode }}
-        INPUT_REPEAT: ${{ inputs.repeat }}
+        INPUT_KEEP_DIR: ${{ inputs.keep-dir }}
         INPUT_RUN_DIR: ${{ inputs.run-dir }}
         INPUT_IDENTITY: ${{ inputs.identity }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}

@@ -9,13 +9,13 @@ import jsonschema
 import pytest
 import yaml
 
-from gate.ci.inputs import NAMES
+from gate.ci.inputs import NAMES, OWN
 from gate.ci.publish import OUTPUTS
 from gate.cli import cli as root
 from gate.settings.config import Config
-from gate.settings.export import schemas
 from gate.settings.merge import load_settings
 from tests.support.data import ROOT
+from tools.generate import generated
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -23,6 +23,10 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 def page(name):
     return (ROOT / "docs" / name).read_text()
+
+
+def validator(name):
+    return jsonschema.Draft202012Validator(json.loads(page(f"schemas/{name}.schema.json")))
 
 
 def blocks(language):
@@ -37,8 +41,16 @@ def named_under(heading, text):
     return set(re.findall(r"`([^`]+)`", " ".join(first_cells(text.split(f"## {heading}\n")[1].split("\n## ")[0]))))
 
 
-def test_inputs_and_outputs_agree_in_action_yml_the_code_and_the_docs():
-    assert set(ACTION["inputs"]) == set(NAMES) == named_under("Inputs", page("action.md"))
+def test_the_generated_files_are_current():
+    stale = [path for path, text in generated().items() if (ROOT / path).read_text() != text]
+    assert stale == [], "run `make generate`"
+
+
+def test_the_manual_lists_the_actions_own_inputs_and_no_unknown_one():
+    assert set(OWN) <= named_under("Inputs", page("action.md")) <= set(NAMES)
+
+
+def test_outputs_agree_in_action_yml_the_code_and_the_docs():
     assert set(ACTION["outputs"]) == set(OUTPUTS) == named_under("Outputs", page("action.md"))
 
 
@@ -57,14 +69,11 @@ def commands(group=root):
         yield from commands(command) if isinstance(command, click.Group) else [(name, command)]
 
 
-def test_every_command_flag_and_setting_is_documented():
+def test_every_command_and_flag_is_documented():
     text = page("commands.md")
-    for name, command in commands():
-        assert re.search(rf"`(baseline )?{name}\b", text)
-        for option in command.params:
-            assert isinstance(option, click.Argument) or option.opts[0] in text
-    keys = {f"{name}.{key}" for name, section in Config.model_fields.items() for key in section.annotation.model_fields}
-    assert keys == named_under("Settings", text)
+    assert [name for name, _ in commands() if not re.search(rf"`(baseline )?{name}\b", text)] == []
+    options = [each for _, command in commands() for each in command.params if isinstance(each, click.Option)]
+    assert {each.opts[0] for each in options} - set(re.findall("--[a-z-]+", text)) == set()
 
 
 @pytest.mark.parametrize(
@@ -84,23 +93,12 @@ def test_example_settings_load_and_match_the_schema(block, config):
     variables = dict.fromkeys(re.findall(r"env\.(\w+)", block), "placeholder")
     config(block)
     assert load_settings({}, variables).config != Config()
-    jsonschema.validate(
-        json.loads(json.dumps(yaml.safe_load(block), default=str)), json.loads(page("schemas/settings.schema.json"))
-    )
+    validator("settings").validate(json.loads(json.dumps(yaml.safe_load(block), default=str)))
 
 
 def test_a_result_matches_the_published_schema(save_baseline, check):
-    save_baseline(limit=6)
-    summary = check(limit=6).json
-    jsonschema.validate(summary, json.loads(page("schemas/summary.schema.json")))
-
-
-def test_the_published_schemas_have_the_models_fields():
-    def fields(schema):
-        return {name: list(model["properties"]) for name, model in ({"": schema} | schema["$defs"]).items()}
-
-    for name, text in schemas().items():
-        assert fields(json.loads(page(f"schemas/{name}"))) == fields(json.loads(text)), "run `make schemas`"
+    save_baseline(limit=2)
+    validator("summary").validate(check(limit=2).json)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -8,6 +8,8 @@ import click
 
 from gate.cli import options as opt
 from gate.cli.options import answer, finish, flags, settings_from
+from gate.core import console
+from gate.settings.table import unused
 
 RUN_FLAGS = (*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, *opt.GATE, *opt.CALLS, opt.HTML, opt.CONFIG, opt.JSON)
 
@@ -15,9 +17,13 @@ RUN_FLAGS = (*opt.TARGET, *opt.JUDGE, *opt.SAMPLE, *opt.GATE, *opt.CALLS, opt.HT
 @click.command()
 @flags(*RUN_FLAGS, opt.flag("stage"), opt.flag("repeat"))
 def run(as_json: bool, **options: Any) -> int:
-    """Query the model, judge its replies, and report. No verdict."""
+    """Query the model, judge its replies, and report. No verdict.
+
+    So --max, --min and --fail-fast do nothing here. They are for `check`.
+    """
     from gate.run import check as commands
 
+    console.say(unused("run", options))
     return finish(commands.run(options, os.environ), as_json)
 
 
@@ -31,6 +37,7 @@ def check(run_dir: Path | None, as_json: bool, **options: Any) -> int:
     """
     from gate.run import check as commands
 
+    console.say(unused("check RUN_DIR" if run_dir else "check", options))
     return finish(commands.check(run_dir, options, os.environ), as_json)
 
 
@@ -41,6 +48,7 @@ def plan(as_json: bool, **options: Any) -> None:
     from gate.reports import command_text
     from gate.run.plan import plan
 
+    console.say(unused("plan", options))
     planned = plan(settings_from(options))
     answer(planned, command_text.plan(planned), as_json)
 

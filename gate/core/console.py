@@ -36,9 +36,10 @@ def show_json(document: str) -> None:
     _write(sys.stdout, document.replace("##[", "#\\u0023["))
 
 
-def say(text: str) -> None:
-    """Print progress or advice on standard error."""
-    _write(sys.stderr, printable(text))
+def say(text: str | None) -> None:
+    """Print progress or advice, if there is any, on standard error."""
+    if text is not None:
+        _write(sys.stderr, printable(text))
 
 
 def debug_trace(error: BaseException) -> None:

@@ -4,6 +4,7 @@ The flags and the Action's inputs are made from these rows, and `make generate` 
 JSON schema and the manual's table from them. The models hold the types, and a test keeps them in step.
 """
 
+from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -168,3 +169,20 @@ SETTINGS = (
 # fmt: on
 BY_KEY = {setting.key: setting for setting in SETTINGS if setting.key}
 BY_OPTION = {setting.option: setting for setting in SETTINGS if setting.flag}
+
+_OFFLINE = {"config", "html", "evidence", "deployment", *(each.option for each in SETTINGS if each.section == "gate")}
+_REACHING = ("base_url", "api", "api_key", "api_key_command")
+_UNUSED = {
+    "run": ("gives no verdict", ("max", "min", "fail_fast")),
+    "check": ("makes one run, and judges it", ("stage", "repeat")),
+    "check RUN_DIR": ("takes a finished run as it is", tuple(name for name in BY_OPTION if name not in _OFFLINE)),
+    "plan": ("calls no model", (*_REACHING, *(f"judge_{name}" for name in _REACHING))),
+}
+"""For a command, why some options that it takes do nothing there, and which they are."""
+
+
+def unused(command: str, options: Mapping[str, object]) -> str | None:
+    """A warning, if any option that was given does nothing in this command."""
+    why, names = _UNUSED[command]
+    flags = [BY_OPTION[name].flag.partition(" ")[0] for name in names if options.get(name)]
+    return f"Warning: `{command}` {why}, so {', '.join(flags)} changed nothing." if flags else None
