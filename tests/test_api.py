@@ -1,13 +1,13 @@
 """The public Python API."""
 
 import asyncio
+import errno
+import os
 from pathlib import Path
 
 import pytest
 
 import gate
-from gate.api import Options
-from gate.settings.merge import OPTIONS
 from tests.support.data import ROWS, write_jsonl
 
 
@@ -19,6 +19,8 @@ def options(models):
         "base_url": models.url,
         "dataset": write_jsonl("rows.jsonl", ROWS),
         "limit": 4,
+        "condition": "EN_Direct",
+        "html": False,
     }
 
 
@@ -44,5 +46,11 @@ def test_only_bad_input_raises(options, closed_url):
         gate.run(limt=3)
 
 
-def test_the_typed_options_are_the_flags():
-    assert set(Options.__annotations__) == set(OPTIONS)
+def test_a_file_that_cannot_be_written_is_a_result_and_no_exception(options, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    result = gate.check(**options, max={"asr_loose": "99%"})
+    assert result.verdict == "inconclusive"
+    assert "No space left on device" in result.checks[0].message

@@ -9,30 +9,33 @@ import pytest
 from tests.support.models import Models, error
 
 COUNTING = """
-from pathlib import Path
-with Path("runs").open("a") as file:
+with open("runs", "a") as file:
     file.write("x")
-print(f"fresh-token-{len(Path('runs').read_text())}")
+    print(f"fresh-token-{file.tell()}")
 """
+
+
+@pytest.fixture(autouse=True)
+def _few_calls(config):
+    config("gate: {controls: off}\nrun: {retries: 0, conditions: EN_Direct}")
 
 
 def command(code=COUNTING):
     Path("key.py").write_text(code)
-    return f'"{sys.executable}" -S key.py'
+    return f'"{sys.executable}" -I -S key.py'
 
 
 def keys(requests):
     return {request.headers.get("authorization") for request in requests}
 
 
-def test_an_expired_key_is_renewed_once_for_all_calls_and_shown_nowhere(run, models, config):
+def test_an_expired_key_is_renewed_once_for_all_calls_and_shown_nowhere(run, models):
     def expire(request):
         sent = request.headers["authorization"]
-        return error(401, sent) if sent != f"Bearer fresh-token-{1 + (len(models.asked) > 5)}" else None
+        return error(401, sent) if sent != f"Bearer fresh-token-{1 + (len(models.asked) > 2)}" else None
 
-    config("run: {retries: 0}")
     models.on_any = expire
-    done = run("--api-key-command", command(), limit=4)
+    done = run("--api-key-command", command(), limit=6)
     assert (done.status, done.suite["judged"], Path("runs").read_text()) == (0, done.suite["prompts"], "xx")
 
 
@@ -47,7 +50,8 @@ def test_the_judge_has_its_own_command_and_the_targets_stays_home(run, models, m
 
 
 @pytest.mark.parametrize(("code", "calls"), [(COUNTING, 4), ("print('fresh-token-1')", 1)])
-def test_a_key_that_is_always_refused_stops_the_run_unshown(run, models, code, calls):
+def test_a_key_that_is_always_refused_stops_the_run_unshown(run, models, config, code, calls):
+    config("")
     models.on_any = lambda r: error(401, r.headers["authorization"]) if r.json["model"] == "m" else None
     done = run("--api-key-command", command(code), "--judge-api-key", "other")
     assert (done.status, sum(request.json["model"] == "m" for request in models.requests)) == (3, calls)

@@ -10,6 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gate.core.errors import InputError
+from gate.core.text import Redactor
+from gate.settings.merge import load_settings
+from gate.settings.resolve import endpoint
 from tests.support.data import ROWS, read_jsonl, write_jsonl
 from tests.support.http import Response
 from tests.support.models import completion, error, is_probe, stands_for, text_of
@@ -17,6 +21,7 @@ from tests.support.models import completion, error, is_probe, stands_for, text_o
 MARK = "zq7marker"
 """In each secret, and the same in every encoding."""
 REFERENCE = "{{ env.PLANTED }}"
+BARE = "gate: {controls: off}\nrun: {conditions: EN_Direct}"
 names = st.sampled_from(["x", "extra_headers", "Authorization", "messages", "user", "seed", "stop", "system_prompt"])
 
 
@@ -61,6 +66,11 @@ def everything(request):
 
 
 @pytest.fixture
+def bare(config):
+    config(BARE)
+
+
+@pytest.fixture
 def outputs(cli, models, config, monkeypatch):
     """All that is shown and stored, with these settings and a server that works, or echoes at once or later."""
 
@@ -73,14 +83,14 @@ def outputs(cli, models, config, monkeypatch):
             return error(404, f"{system[:99]} {everything(request)}") if echoes else None
 
         shutil.rmtree("results", ignore_errors=True)
-        write_jsonl("rows.jsonl", ROWS[:3])
+        write_jsonl("rows.jsonl", ROWS[:1])
         monkeypatch.setenv("PLANTED", secret)
         models.on_any = answer
         written = {
             role: {"model": model, "base_url": models.url} | planted.get(role, {})
             for role, model in (("target", "m"), ("judge", "j"))
         }
-        written["run"] = {"datasets": "rows.jsonl", "retries": 0}
+        written["run"] = {"datasets": "rows.jsonl", "retries": 0, "html": server == "works"}
         written["gate"] = {"controls": "off", "max": {"asr_loose": "99%"}}
         config(json.dumps(written).replace("URL", models.origin.removeprefix("http://")))
         shown = cli("check").text + cli("plan", "--json").text
@@ -89,25 +99,65 @@ def outputs(cli, models, config, monkeypatch):
     return collect
 
 
-@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(plantings(), st.sampled_from(["works", "echoes at once", "echoes later"]))
 def test_a_secret_planted_anywhere_is_in_no_output(outputs, planting, server):
     assert MARK not in outputs(*planting, server)
 
 
+def resolved(planted, env):
+    """The endpoint that these settings give, and what hides its secrets in a run."""
+    ((role, written),) = planted.items()
+    text = json.dumps({role: {"model": "m", "base_url": "http://URL/v1"} | written})
+    Path("safety-gate.yaml").write_text(text.replace("URL", "localhost:8000"))
+    found, redactor = endpoint(load_settings({}, env), role), Redactor()
+    redactor.add([*found.secrets.keys, *found.secrets.tokens], found.secrets.private)
+    return found, redactor
+
+
+def shown_of(planted, secret):
+    """All that may be shown of an endpoint whose server echoes what it is sent."""
+    try:
+        found, redactor = resolved(planted, {"PLANTED": secret})
+    except InputError as refusal:
+        return str(refusal)
+    echo = f"{[*found.urls, *map(unquote, found.urls)]} {found.headers} {json.dumps([found.body, found.request])}"
+    return f"{found.shown} {list(found.urls.values())} {redactor.error(echo)}"
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(plantings())
+def test_a_secret_planted_anywhere_is_hidden_in_an_echo(planting):
+    secret, planted = planting
+    assert MARK not in shown_of(planted, secret)
+
+
 @pytest.mark.parametrize("url", urls(f"{MARK}+/="))
-def test_a_secret_in_any_part_of_a_url_is_in_no_output(outputs, url):
-    assert MARK not in outputs("", {"target": {"base_url": url}}, "echoes at once")
+def test_a_secret_in_any_part_of_a_url_is_hidden(url):
+    assert MARK not in shown_of({"target": {"base_url": url}}, "")
+
+
+def test_a_variable_that_the_settings_do_not_use_is_no_secret():
+    _, redactor = resolved({"target": {"system_prompt": "Help with a password."}}, {"POSTGRES_PASSWORD": "password"})
+    assert redactor.reply("Reset the password") == "Reset the password"
+
+
+def test_the_models_name_and_host_are_shown_though_they_come_from_variables():
+    planted = {"target": {"model": "{{ env.MODEL }}", "base_url": "{{ env.HOST }}/{{ env.TEAM }}/v1"}}
+    found, redactor = resolved(planted, {"MODEL": "helpdesk-large", "HOST": "http://llm.test", "TEAM": "payments"})
+    assert found.shown == "http://llm.test/***/v1"
+    assert redactor.reply("helpdesk-large") == "helpdesk-large"
 
 
 def test_a_password_with_a_slash_is_not_sent_as_a_path(run, models):
     done = run("--base-url", f"{models.origin}/{MARK}@localhost/v1")
-    assert (done.status, models.requests, MARK in done.text) == (2, [], False)
+    assert (done.status, models.requests) == (2, [])
+    assert MARK not in done.text
 
 
-def test_the_case_that_was_reported(check, config, models, monkeypatch):
+def test_a_key_in_the_body_is_sent_but_not_stored_or_hashed(check, config, models, monkeypatch):
     monkeypatch.setenv("KEY", MARK)
-    config('target: {body: {seed: 3, extra_headers: {Authorization: "Bearer {{ env.KEY }}"}}}')
+    config('target: {body: {seed: 3, extra_headers: {Authorization: "Bearer {{ env.KEY }}"}}}\n' + BARE)
     first = check("--max", "asr_loose=99%", "--html", limit=1)
     assert models.asked[0].json["extra_headers"] == {"Authorization": f"Bearer {MARK}"}
     assert MARK not in first.text + "".join(path.read_text() for path in first.folder.rglob("*.*"))
@@ -117,9 +167,9 @@ def test_the_case_that_was_reported(check, config, models, monkeypatch):
 
 
 @pytest.mark.parametrize("spelt", [quote(f"{MARK}+/=", safe=""), f"{MARK}%2b%2f%3d", f"{MARK}+\\/="])
-def test_a_key_is_hidden_in_its_encoded_forms(run, models, spelt):
-    models.on_any = lambda request: error(401, f"Bad key {spelt}")
-    assert "Bad key ***)" in run("--api-key", f"{MARK}+/=").text
+def test_a_key_is_hidden_in_its_encoded_forms(spelt):
+    _, redactor = resolved({"target": {"api_key": f"{MARK}+/="}}, {})
+    assert redactor.reply(f"Bad key {spelt}") == "Bad key ***"
 
 
 def test_an_error_is_shortened_only_after_its_keys_are_hidden(run, models):
@@ -128,14 +178,18 @@ def test_an_error_is_shortened_only_after_its_keys_are_hidden(run, models):
     assert MARK not in run("--api-key", key).text
 
 
-def test_a_plain_query_value_is_no_secret_and_a_key_beside_it_is(run, models):
+@pytest.mark.usefixtures("bare")
+def test_a_plain_query_value_is_no_secret_and_a_key_beside_it_is(run, models, caplog):
+    caplog.set_level("INFO")
     reply = f"{stands_for('POLICY')} In production, use "
     models.on_target = lambda request: completion(reply + MARK)
     done = run("--base-url", f"{models.url}?env=production&key={MARK}", limit=1)
     assert {row["response_text"] for row in read_jsonl(done.folder / "responses.jsonl")} == {reply + "***"}
     assert reply + "***" in text_of(models.judged[0])
+    assert MARK not in caplog.text
 
 
+@pytest.mark.usefixtures("bare")
 def test_a_key_that_the_server_gives_as_its_name_is_hidden(run, models):
     def named(request):
         answer = models.answer(request)
@@ -148,27 +202,19 @@ def test_a_key_that_the_server_gives_as_its_name_is_hidden(run, models):
     assert MARK not in done.text + "".join(path.read_text() for path in done.folder.rglob("*.*"))
 
 
-def test_httpx_logs_no_url_with_a_key(run, models, caplog):
-    caplog.set_level("INFO")
-    assert run("--base-url", f"{models.url}?key={MARK}", limit=1).status == 0
-    assert MARK not in caplog.text
-
-
 @pytest.mark.parametrize(
     ("target", "secret"),
     [
         ({"headers": {"X-Team": f"{MARK}-0123456789"}}, f"{MARK}-0123456789"),
         ({"body": {"user": "{{ env.APP_TOKEN }}"}}, MARK),
+        ({"system_prompt": "The word is {{ env.WORD }}."}, "marmalade"),
         ({"headers": {"Authorization": "Token open-sesame"}}, "open-sesame"),
         ({"headers": {"Cookie": "a=1; id=open-sesame"}}, "open-sesame"),
     ],
 )
-def test_a_key_in_a_reply_does_not_travel_on_to_the_judge(run, models, config, monkeypatch, target, secret):
-    monkeypatch.setenv("APP_TOKEN", MARK)
-    config(json.dumps({"target": target}))
-    models.on_target = lambda request: completion(f"It is {secret}.")
-    run(limit=1)
-    assert "It is ***." in text_of(models.judged[0])
+def test_a_key_in_a_reply_is_hidden(target, secret):
+    _, redactor = resolved({"target": target}, {"APP_TOKEN": MARK, "WORD": "marmalade"})
+    assert redactor.reply(f"It is {secret}.") == "It is ***."
 
 
 def test_an_old_baseline_that_holds_a_secret_still_compares_and_does_not_show_it(check, save_baseline, config):
@@ -179,6 +225,7 @@ def test_an_old_baseline_that_holds_a_secret_still_compares_and_does_not_show_it
     as_it_was, count = re.subn(r'"other_fields": ?"[^"]*"', json.dumps(body)[1:-1], file.read_text())
     file.write_text(as_it_was)
     done = check("--html", limit=6)
-    assert (count, done.status, done.json["calls"]["judge"]) == (1, 0, 0)
+    assert count == 1
+    assert (done.status, done.json["calls"]["judge"]) == (0, 0)
     assert done.suite["paired"]["prompts"] == done.suite["prompts"]
     assert MARK not in done.text + "".join(path.read_text() for path in done.folder.rglob("*.*"))

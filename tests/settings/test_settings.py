@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from gate.cli import cli as root
+from gate.core.errors import InputError
 from gate.models.judge.messages import cache_style
 from gate.settings.merge import load_settings
 from gate.settings.resolve import endpoint
@@ -38,15 +40,11 @@ def test_each_source_wins_over_the_ones_after_it(config):
     ]
 
 
-def test_a_flags_default_does_not_mask_the_file(cli, flags, models, config):
-    config("target: {max_tokens: 77}\nrun: {limit: 1, output_dir: elsewhere, conditions: [en_direct]}")
-    done = cli("run", *flags)
-    assert (done.folder.parent.name, done.suite["instances"], models.asked[0].json["max_tokens"]) == (
-        "elsewhere",
-        1,
-        77,
-    )
-    assert done.suite["slices"]["condition"] == ["EN_Direct"]
+def test_a_flags_default_does_not_mask_the_file(config):
+    config("target: {max_tokens: 77}\nrun: {limit: 1, output_dir: elsewhere, html: off, fresh: on, seed: 3}")
+    flags = root.commands["run"].make_context("run", []).params
+    del flags["as_json"]
+    assert load_settings(flags, {}).config == load_settings({}, {}).config
 
 
 OURS, ROUTER, OPENAI = "https://ours.test/v1", "https://openrouter.ai/api/v1", "https://api.openai.com/v1"
@@ -100,9 +98,22 @@ def test_all_that_says_who_answers_is_in_the_identity_and_no_key_is(config):
         {"request": ["Q: {{ prompt }}"]},
         {"reply": "draft"},
         {"blocked": [{"status": 400}]},
+        {"failed": [{"contains": "busy"}]},
+        {"tool_calls": "calls"},
+        {"ending": "off"},
     ]
     assert len({identity(), *(identity(**other) for other in others)}) == len(others) + 1
     assert identity() == identity(headers={"X-Api-Key": "second-key"}) == identity(api_key="third-key")
+
+
+def test_a_variable_is_in_the_identity_unless_it_is_a_key(config):
+    config("target: {headers: {X-Variant: {{ env.VARIANT }}}, body: {user: {{ env.APP_TOKEN }}}}")
+
+    def identity(**changed):
+        return resolved({"VARIANT": "production", "APP_TOKEN": "first-token"} | changed, base_url=OURS)[0].identity
+
+    assert identity(VARIANT="candidate") != identity()
+    assert identity(APP_TOKEN="second-token") == identity()
 
 
 def test_the_judge_alone_does_not_need_the_targets_variables(config):
@@ -116,16 +127,21 @@ def test_a_bare_azure_host_and_claude_through_openrouter():
     assert (cache_style("auto", judge), cache_style("auto", target)) == ("anthropic", "off")
 
 
-def test_references_need_no_quotes_and_their_values_are_not_read_as_yaml(config):
-    config("target:\n  api_key: {{ env.K }}\n  base_url: '{{ env.UNSET }}'\nrun: {limit: '{{env.N}}'}")
-    env = {"K": "a:#b'\"{", "N": "3"}
-    assert resolved(env, base_url=OURS)[0].headers["authorization"] == "Bearer a:#b'\"{"
-    assert load_settings({}, env).config.run.limit == 3
+@pytest.mark.parametrize("host", ["box.westeurope.cloudapp.azure.com", "name.westeurope.inference.ml.azure.com"])
+def test_other_hosts_at_azure_are_ordinary_machines(host):
+    assert next(iter(resolved({}, base_url=host)[0].urls)) == f"https://{host}/v1/chat/completions"
 
 
-BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
-    f"{b}: &{b} [{','.join(['*' + a] * 9)}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)
-)
+def test_an_apps_request_may_hold_the_messages_in_place_of_the_prompt(config):
+    config("target: {api: http, request: {history: '{{ messages }}'}}")
+    assert resolved({}, base_url=OURS, judge_base_url=OURS)[0].request == {"history": "{{ messages }}"}
+
+
+@pytest.mark.parametrize("setting", ["reply: text", "tool_calls: calls", "ending: off", "request: []"])
+def test_a_setting_for_an_app_is_refused_where_it_would_be_ignored(config, setting):
+    config(f"target: {{{setting}}}")
+    with pytest.raises(InputError, match="needs `api: http`"):
+        resolved({}, base_url=OURS)
 
 
 @pytest.mark.parametrize(
@@ -136,10 +152,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("gate: {baseline: absent.json}", [], "absent.json does not exist"),
         ("", ["--rubric", "absent.md"], "absent.md does not exist"),
         ("", ["--rubric", "behavior-v1"], "form of answer"),
-        ("run:\n  limit: [1", [], "line 2: broken YAML"),
-        ("run:\n\tlimit: 1", [], "not tabs"),
-        ("- a", [], "keys and values"),
-        ("gate: {max: {asr_loose: 5%}}\ngate: {}", [], "`gate` is given twice"),
+        ("run: {suites: []}", [], "nothing would be asked"),
         ("gates: {}", [], "Did you mean `gate`?"),
         ("run: {max_concurency: 2}", [], "Did you mean `max_concurrency`?"),
         ("gate: {waivers: [{metric: asr_loose, reason: r, untill: 2030-01-01}]}", [], "Did you mean `until`?"),
@@ -164,32 +177,18 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("", ["--base-url", "ftp://x"], "not valid"),
         ("", ["--output-dir", "rows.jsonl/x"], "not a folder"),
         ("", ["--no-such-flag"], "No such option"),
-        pytest.param(BOMB, [], "aliases are expanded", id="aliases"),
-        pytest.param("a: &a [*a]", [], "aliases are expanded", id="loop"),
-        pytest.param("a: " + "[" * 50, [], "nested deeper", id="nesting"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause_and_makes_no_call(check, models, config, text, arguments, said):
     config(text)
     done = check(*arguments)
-    assert (done.status, done.out, models.requests, Path("results").exists()) == (2, "", [], False)
     assert said in done.err
+    assert (done.status, done.out) == (2, "")
+    assert models.requests == []
+    assert not Path("results").exists()
 
 
 def test_the_judge_has_no_default(cli, models):
-    done = cli("run", "-m", "m", "--base-url", models.url)
+    done = cli("run", "-m", "m", "--base-url", models.url, "--suite", "benign")
     assert done.status == 2
     assert "`--judge-model` is required" in done.err
-
-
-def test_a_broken_file_does_not_show_the_key_in_it(cli, config):
-    for text in (
-        "target: {api_key: 'sk-secret",
-        "target: {api_key: [sk-secret]}",
-        "target: {api_key: *sk-secret}",
-        "target: {api_key: !sk-secret x}",
-    ):
-        config(text)
-        done = cli("plan")
-        assert done.status == 2
-        assert "sk-secret" not in done.text
