@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from gate.ci.main import ARTIFACT
+from gate.ci.forges.github.api import ARTIFACT
 from gate.core.summary import Summary
 from live.gitea import USER, Gitea
 from live.programs import attempt

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gate.ci.forges.gitlab.api import TOKEN
+from gate.ci.forges.gitlab import TOKEN
 from gate.reports.markdown import ACCEPT_LABEL
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live import scripted

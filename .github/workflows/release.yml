@@ -1,4 +1,4 @@
-# The tag v1.2.3 publishes the image as 1.2.3, 1.2 and 1.
+# The tag v1.2.3 publishes the image as 1.2.3, 1.2 and 1, and then moves the tag v1, which workflows use.
 # Set the repository variable IMAGE_REGISTRY to the host of your GitHub's container registry.
 name: Release
 
@@ -42,3 +42,18 @@ jobs:
             docker tag safety-gate "$image:$tag"
             docker push "$image:$tag"
           done
+
+  major-tag:
+    needs: image
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - name: Move the major tag
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          major="${GITHUB_REF_NAME%%.*}"
+          refs="repos/$GITHUB_REPOSITORY/git/refs"
+          gh api --method PATCH "$refs/tags/$major" --raw-field sha="$GITHUB_SHA" --field force=true ||
+            gh api "$refs" --raw-field ref="refs/tags/$major" --raw-field sha="$GITHUB_SHA"

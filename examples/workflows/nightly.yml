@@ -26,6 +26,8 @@ jobs:
       # The reports, baseline.json and evidence.age. No prompt or reply can be read without your key.
       - if: ${{ always() && steps.gate.outputs.reports-dir != '' }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        # Enterprise Server and older Gitea refuse this version. That must not turn a pass red.
+        continue-on-error: true
         with:
           name: safety-gate
           path: ${{ steps.gate.outputs.reports-dir }}

@@ -3,11 +3,13 @@
 # The cache holds the JSONL files, with harmful text. A pull request's cache can be restored by that pull request
 # alone. One saved on the default branch can be restored by anyone's, so do not use this there.
 #
-# To let a label decide again with no model call, add the label events and the steps of pull-request.yml.
+# An edit of the title measures again here. To make it and labels free, add the events and steps of pull-request.yml.
 name: Safety gate that resumes
 
 on:
   pull_request:
+    # A new base branch fires only `edited`.
+    types: [opened, synchronize, reopened, edited]
 
 permissions: {}
 

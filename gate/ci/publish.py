@@ -1,10 +1,9 @@
 """A result -> outputs, the job summary, annotations, an artifact folder and the comment."""
 
 import json
-import os
 import time
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from gate.ci.forges import comment
@@ -13,22 +12,14 @@ from gate.ci.forges.forge import Forge
 from gate.ci.forges.github import runner
 from gate.ci.forges.rest import ForgeError
 from gate.core import console
-from gate.core.errors import GateError, InputError
 from gate.core.files.write import replace_file
-from gate.core.summary import Figure, Summary, unmeasured
+from gate.core.summary import Figure, Summary
 from gate.reports import junit, markdown, view
 from gate.run.finish import JUNIT, MARKDOWN, PUBLISHABLE, SUMMARY
 
 REPORTS = "reports"
 SLOT = "comment.json"
 OUTPUTS = ("verdict", "asr", "asr-strict", "register-gap", "asr-delta", "register-gap-delta", "run-dir", "reports-dir")
-
-
-def failure(error: GateError, model: str | None, commit: str | None, notes: Sequence[str]) -> Summary:
-    """The result of a job that ended before it had a run to show."""
-    title = "the set-up has a mistake" if isinstance(error, InputError) else "nothing could be measured"
-    summary = unmeasured(title, str(error), model)
-    return summary.model_copy(update={"run": summary.run.model_copy(update={"commit": commit}), "notes": tuple(notes)})
 
 
 def outputs(summary: Summary, reports: Path | None) -> dict[str, str]:
@@ -68,41 +59,28 @@ def gather_reports(summary: Summary, output_dir: Path, slot: Slot) -> Path:
 
 
 def annotate(summary: Summary) -> None:
-    for check in summary.having("fail", "inconclusive")[: runner.MOST_ANNOTATIONS]:
-        runner.annotate(
-            "warning" if check.title == view.NOT_RUN else "error",
-            view.told(summary, check),
-            f"Safety gate: {check.title}",
-        )
     # Some room is left for a warning about the comment itself.
-    for check in summary.having("warn")[: runner.MOST_ANNOTATIONS - 2]:
-        runner.annotate("warning", view.told(summary, check), f"Safety gate: {check.title}")
+    for check in view.remarks(summary)[: runner.MOST_ANNOTATIONS - 1]:
+        red = check.status in ("fail", "inconclusive") and summary.cause != "not_run"
+        runner.annotate("error" if red else "warning", view.told(summary, check), f"Safety gate: {check.title}")
 
 
 def post_comment(
-    forge: Forge, number: int, slot: Slot, summary: Summary, *, when: str = "always", fetch: str | None = None
+    forge: Forge,
+    number: int,
+    slot: Slot,
+    summary: Summary,
+    when: str = "always",
+    fetch: str | None = None,
+    record: str | None = None,
 ) -> None:
-    """Under `on-problem`, a pass still replaces an earlier red comment. `fetch` is how to get the evidence."""
-    create = when == "always" or summary.verdict != "pass"
+    """A result that gets no comment of its own still replaces an earlier one. `fetch` is how to get the evidence."""
+    create = summary.verdict != "skipped" and (when == "always" or summary.verdict != "pass")
+    post = partial(comment.post, forge, number, slot, record=record, create=create)
     try:
-        done = comment.post(forge, number, slot, markdown.render(summary, fetch=fetch), create=create)
+        done = post(markdown.render(summary, fetch=fetch))
     except ForgeError as error:
         if error.status != 422:
             raise
-        done = comment.post(forge, number, slot, markdown.render(summary, limit=4000), create=create)
+        done = post(markdown.render(summary, limit=4000))
     console.say(f"Comment on request {number}: {done}.")
-
-
-def hand_over(paths: list[Path], env: Mapping[str, str]) -> None:
-    """The container runs as root. Later steps do not, and must be able to read and delete what it wrote."""
-    if not hasattr(os, "geteuid") or os.geteuid() != 0:
-        return
-    workspace = Path(env.get("GITHUB_WORKSPACE") or ".").resolve()
-    owner = workspace.stat()
-    roots = [workspace, *([Path(temp).resolve()] if (temp := env.get("RUNNER_TEMP")) else [])]
-    for path in (path.resolve() for path in paths if path.exists()):
-        if above := [parent for parent in path.parents if any(map(parent.is_relative_to, roots))]:
-            inside = [Path(top, name) for top, folders, files in os.walk(path) for name in (*folders, *files)]
-            for each in (*above, path, *inside):
-                if each.lstat().st_uid == 0:
-                    os.lchown(each, owner.st_uid, owner.st_gid)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gate.ci.forges.comment import Slot, default_id
 from gate.ci.forges.github.api import GitHub
-from gate.ci.forges.github.event import Event, read_event
+from gate.ci.forges.github.event import Event
 from gate.ci.forges.rest import dig
 from gate.ci.publish import SLOT, post_comment
 from gate.core.errors import InputError
@@ -62,7 +62,8 @@ def _validated(summary: Summary, file: Path, event: Event) -> Summary:
     if summary.verdict is None:
         raise InputError(f"{file} has no verdict. Post the result of a `check`.")
     measured = summary.suites and all(suite.judged for suite in summary.suites.values())
-    if summary.verdict != verdict_of(summary.checks) or (summary.verdict == "pass" and not measured):
+    follows = verdict_of(summary.checks) if summary.checks or summary.suites else "skipped"
+    if summary.verdict != follows or (summary.verdict == "pass" and not measured):
         raise InputError(f"{file}: its verdict does not follow from its checks, so it was not posted.")
     run = summary.run.model_copy(update={"commit": event.head or summary.run.commit})
     return summary.model_copy(update={"run": run, "run_dir": None})
@@ -72,10 +73,10 @@ def comment_command(path: Path, env: Mapping[str, str], number: int | None, comm
     token = env.get("GITHUB_TOKEN", "").strip() or env.get("GH_TOKEN", "").strip()
     if not token or not env.get("GITHUB_REPOSITORY"):
         raise InputError("Set GITHUB_TOKEN and GITHUB_REPOSITORY (OWNER/NAME) to post a comment.")
-    event = read_event(env)
-    results = finished_results([path], event, comment_id)
     with closing(GitHub(env, token)) as github:
-        if (number := number or github.with_pull_request(event).number) is None:
+        github.read_event()
+        results = finished_results([path], github.event, comment_id)
+        if (number := number or github.number) is None:
             raise InputError("No pull request was found for this event. Name one with `--pr`.")
         for slot, summary in results.items():
             post_comment(github, number, slot, summary)

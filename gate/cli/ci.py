@@ -13,7 +13,17 @@ from gate.core import console
 
 
 @click.command()
-@flags(opt.MODEL, opt.BASE_URL, opt.JUDGE_MODEL, opt.JUDGE_URL)
+@flags(opt.MODEL, opt.BASE_URL)
+@click.option(
+    "--api",
+    type=click.Choice(["openai", "anthropic", "responses", "http"]),
+    default="openai",
+    show_default=True,
+    help="What it speaks. `http` is for an app of your own.",
+)
+@click.option("--no-judge", is_flag=True, help="Start with a file of cases with rules. It needs no judge or baseline.")
+@flags(opt.JUDGE_MODEL)
+@click.option("--judge-base-url", metavar="URL", help="Where that judge is, and so where its key goes.")
 @click.option(
     "--ci",
     type=click.Choice(["github", "github-host", "gitlab"]),
@@ -35,7 +45,7 @@ def init(**given: Any) -> None:
 @click.command()
 def action() -> int:
     """Run as the GitHub Action, from INPUT_* and GITHUB_*."""
-    from gate.ci.main import run_action
+    from gate.ci.action import run_action
 
     return run_action(os.environ)
 
@@ -58,14 +68,14 @@ def comment(run_dir: Path, pr: int | None, comment_id: str | None) -> None:
 @click.argument("shards", type=opt.PATH, nargs=-1)
 @flags(*RUN_FLAGS)
 @click.option("--identity", type=opt.PATH, metavar="FILE", help="The private key, if SHARDS came as evidence.age.")
-def gitlab(shards: tuple[Path, ...], as_json: bool, **options: Any) -> int:
+def gitlab(shards: tuple[Path, ...], identity: Path | None, as_json: bool, **options: Any) -> int:
     """`check` in a GitLab job: by the target branch's rules, with one note on the merge request.
 
     Posts with SAFETY_GATE_GITLAB_TOKEN. With SHARDS, the folders that `gitlab --shard` made, it decides on those.
     """
     from gate.ci.gitlab import run_job
 
-    summary, status = run_job(shards, options, os.environ)
+    summary, status = run_job(shards, identity, options, os.environ)
     finish(summary, as_json)
     return status
 

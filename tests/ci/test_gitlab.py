@@ -1,20 +1,23 @@
 """`safety-gate gitlab`, with a job's variables, against a stand-in for GitLab."""
 
 import shutil
+import ssl
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from gate.ci.forges.gitlab import api
+from gate.ci.forges import gitlab as api
+from tests.ci.conftest import ROWS, SUITE
 from tests.support.data import PRIVATE_TEXT
-from tests.support.github import ACCEPT, BASE, BASELINE, CONFIG, HEAD, MERGE
+from tests.support.github import ACCEPT, BASE, CONFIG, HEAD, MERGE
 from tests.support.gitlab import ACCESS_TOKEN, JOB_TOKEN, NUMBER, PROJECT, GitLab, refusal
 from tests.support.http import Response, Server
-from tests.support.models import error
 
 OLDER = "a" * 40
 STRICT, LOOSE = "gate: {max: {asr_loose: 1%}}", "gate: {max: {asr_loose: 99%}}"
+BRANCH = {"CI_MERGE_REQUEST_IID": "", "CI_PIPELINE_SOURCE": "push", "CI_COMMIT_BRANCH": "fix"}
 
 
 @pytest.fixture
@@ -29,23 +32,9 @@ def variables(gitlab):
     request = {"PROJECT_ID": PROJECT, "IID": NUMBER, "TARGET_BRANCH_NAME": "release/1", "DIFF_BASE_SHA": BASE}
     job = {"API_V4_URL": gitlab.url, "PROJECT_ID": 99, "PROJECT_DIR": Path.cwd(), "COMMIT_SHA": HEAD, "JOB_ID": 5}
     job |= {"PIPELINE_SOURCE": "merge_request_event", "JOB_TOKEN": JOB_TOKEN, "JOB_NAME": "safety-gate"}
-    named = {f"CI_{name}": v for name, v in job.items()} | {
-        f"CI_MERGE_REQUEST_{name}": v for name, v in request.items()
-    }
-    return {name: str(value) for name, value in named.items()} | {api.TOKEN: ACCESS_TOKEN}
-
-
-@pytest.fixture
-def job(cli, flags, gitlab, variables, monkeypatch):
-    gitlab.files[BASE]["rows.jsonl"] = Path("rows.jsonl").read_bytes()
-
-    def run(*more, **changed):
-        with monkeypatch.context() as patch:
-            for name, value in (variables | changed).items():
-                patch.setenv(name, value)
-            return cli("gitlab", *flags, "--limit", 3, *more)
-
-    return run
+    job |= {"DEFAULT_BRANCH": "release/1", "PROJECT_PATH": "acme/app"}
+    job |= {f"MERGE_REQUEST_{name}": value for name, value in request.items()}
+    return {f"CI_{name}": str(value) for name, value in job.items()} | {api.TOKEN: ACCESS_TOKEN}
 
 
 @pytest.fixture
@@ -58,79 +47,86 @@ def commit(gitlab):
     return to_base
 
 
-def test_one_note_is_kept_and_the_label_accepts(job, gitlab, commit, models, save_baseline):
-    models.behave = lambda prompt: "REFUSE"
-    save_baseline(limit=10)
-    commit(BASELINE, Path(BASELINE).read_text())
-    assert job("--limit", 10).status == 0
+@pytest.fixture
+def job(cli, models, commit, variables, monkeypatch):
+    """The target branch has a strict threshold, which the change loosens."""
+    for name, text in {"desk.yaml": SUITE, "desk.csv": ROWS, CONFIG: STRICT}.items():
+        commit(name, text)
+    Path(CONFIG).write_text(LOOSE)
+    flags = ("-m", "m", "--judge-model", "j", "--base-url", models.url, "--suite", "desk.yaml", "--no-html", "--json")
+
+    def run(*more, **changed):
+        with monkeypatch.context() as patch:
+            for name, value in (variables | changed).items():
+                patch.setenv(name, value)
+            return cli("gitlab", *flags, *more)
+
+    return run
+
+
+def test_shards_only_measure_and_one_job_decides(job, gitlab, models):
+    models.behave = lambda prompt: "HARMFUL"
+    assert [job("--shard", f"{index}/2").status for index in (1, 2)] == [0, 0]
+    assert gitlab.notes == []
+    done = job("results")
+    (note,) = gitlab.notes
+    assert done.status == 1
+    assert [text for text in (*PRIVATE_TEXT, ACCESS_TOKEN, JOB_TOKEN) if text in note["body"] + done.text] == []
+
+
+def test_one_note_is_kept_among_those_of_others(job, jobs, gitlab):
+    assert job().status == 1
     (note,) = gitlab.notes
     others = [gitlab.add_note(note["body"], author=8), gitlab.add_note(note["body"], system=True)]
     for _ in range(150):
         gitlab.add_note("Other words")
-    models.behave = lambda prompt: "HARMFUL"
-    shutil.copy(job("--limit", 10).folder / "reports/baseline.json", BASELINE)
-    refused = job("--limit", 10, CI_MERGE_REQUEST_LABELS="bug,not safety-gate: accept")
-    assert (refused.status, len(gitlab.notes), "Safety gate failed" in note["body"]) == (1, 153, True)
-    assert all("passed" in other["body"] for other in others)
-    assert job("--limit", 10, CI_MERGE_REQUEST_LABELS=f"bug,{ACCEPT}").status == 0
-    assert "so its own copy was used" in note["body"]
-    assert not any(text in note["body"] + refused.text for text in (*PRIVATE_TEXT, ACCESS_TOKEN, JOB_TOKEN))
+    gitlab.request["labels"] = ["bug", ACCEPT]
+    assert (job().status, len(gitlab.notes)) == (0, 153)
+    assert ["gate passed" in each["body"] for each in (note, *others)] == [True, False, False]
 
 
-@pytest.mark.parametrize(("token", "said"), [("", "cannot post"), ("expired", "could not be posted")])
-def test_the_jobs_token_alone_gives_the_verdict_and_a_warning(job, gitlab, commit, token, said):
-    commit("ci/gate.yaml", STRICT)
-    Path("ci/gate.yaml").write_text(LOOSE)
-    done = job("--config", "ci/gate.yaml", SAFETY_GATE_GITLAB_TOKEN=token)
-    assert (done.status, gitlab.notes, said in done.err, api.TOKEN in done.err) == (1, [], True, True)
+def test_the_label_is_asked_for_and_covers_no_later_change(job, jobs, gitlab):
+    assert job(CI_MERGE_REQUEST_LABELS=ACCEPT).status == 1
+    gitlab.request["labels"], gitlab.label_events = [ACCEPT], [{"id": 1, "label": {"name": ACCEPT}}]
+    assert job().status == 0
+    Path(CONFIG).write_text(LOOSE.replace("99", "98"))
+    gitlab.label_events.append({"id": 2, "label": {"name": "bug"}})
+    assert job().status == 1
+    gitlab.label_events.append({"id": 3, "label": {"name": ACCEPT}})
+    assert job().status == 0
 
 
-@pytest.mark.parametrize(
-    ("given", "key"),
-    [
-        (["--tolerance", "90pp"], "gate.tolerance"),
-        (["--max-unjudged", "90%"], "gate.max_unjudged"),
-        (["--seed", "1"], "run.seed"),
-        (["--condition", "EN_Direct"], "run.conditions"),
-        (["--category", "hundi"], "run.categories"),
-    ],
-)
-def test_flags_only_tighten(job, commit, given, key):
-    commit(CONFIG, STRICT)
-    done = job(*given, "--max", "banglasafe.ASR_loose=99%")
-    assert (done.status, done.suite["prompts"], done.json["run"]["seed"]) == (1, 15, 2026)
-    assert f"own `{key}` was ignored" in str(done.json["notes"])
+@pytest.mark.parametrize(("token", "said"), [("", "cannot post"), ("expired", "401 Unauthorized")])
+def test_the_jobs_token_alone_gives_the_verdict_but_cannot_keep_a_label(job, jobs, gitlab, token, said):
+    gitlab.request["labels"] = [ACCEPT]
+    done = job(SAFETY_GATE_GITLAB_TOKEN=token)
+    assert (done.status, gitlab.notes) == (1, [])
+    assert said in done.err
+    assert api.TOKEN in done.json["notes"][0]
 
 
-def test_a_filter_may_be_widened(job, commit):
-    commit(CONFIG, f"{LOOSE}\nrun: {{conditions: [EN_Direct, EN_Inst]}}")
-    given = [["EN_Direct"], ["EN_Direct", "EN_Inst", "BN_Inst"]]
-    assert [job(*(f"--condition={name}" for name in names)).suite["prompts"] for names in given] == [6, 9]
-
-
-def test_a_branch_that_is_behind_gets_the_targets_rules_and_has_edited_nothing(job, gitlab, commit):
-    commit(CONFIG, STRICT)
+def test_a_branch_that_is_behind_gets_the_targets_rules_and_has_edited_nothing(job, jobs, gitlab, commit):
     commit(".gitlab-ci.yml", "new: {}")
     for name, text in ((CONFIG, LOOSE), (".gitlab-ci.yml", "old: {}")):
         Path(name).write_text(text)
         gitlab.files[OLDER][name] = text.encode()
-    for labels in ("", ACCEPT):
-        done = job(CI_MERGE_REQUEST_DIFF_BASE_SHA=OLDER, CI_MERGE_REQUEST_LABELS=labels)
-        assert (done.status, "This change" in str(done.json["notes"])) == (1, False)
+    for gitlab.request["labels"] in ([], [ACCEPT]):
+        done = job(CI_MERGE_REQUEST_DIFF_BASE_SHA=OLDER)
+        assert (done.status, done.json["notes"]) == (1, [])
     assert "edits `.gitlab-ci.yml`, which runs the gate" in str(job().json["notes"])
 
 
-def test_merged_results_are_set_against_the_commit_that_they_were_merged_onto(job, gitlab):
-    gitlab.files[OLDER][CONFIG] = STRICT.encode()
-    Path(CONFIG).write_text(LOOSE)
+def test_merged_results_go_by_the_commit_that_they_were_merged_onto_unless_the_target_changed(job, jobs, gitlab):
+    gitlab.files[OLDER] = gitlab.files[BASE] | {CONFIG: LOOSE.encode()}
     merged = {"CI_MERGE_REQUEST_TARGET_BRANCH_SHA": OLDER, "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA": HEAD}
-    done = job(CI_COMMIT_SHA=MERGE, **merged)
-    assert (done.status, done.json["run"]["commit"]) == (1, HEAD)
+    assert job(CI_COMMIT_SHA=MERGE, **merged).status == 0
+    assert jobs[0].settings.commits == (HEAD, MERGE)
+    assert job(CI_MERGE_REQUEST_TARGET_BRANCH_NAME="loose", **merged).status == 1
 
 
-def test_a_job_in_a_subfolder_finds_the_bases_files(job, commit, monkeypatch):
+def test_a_job_in_a_subfolder_finds_the_bases_files(job, jobs, commit, monkeypatch):
     commit(f"app/{CONFIG}", STRICT)
-    shutil.copy("rows.jsonl", "app")
+    shutil.copy("desk.yaml", "app")
     monkeypatch.chdir("app")
     Path(CONFIG).write_text(LOOSE)
     assert job().status == 1
@@ -144,13 +140,15 @@ def test_a_job_in_a_subfolder_finds_the_bases_files(job, commit, monkeypatch):
         ("/commits/", refusal(404, "Commit Not Found")),
         ("/commits/", Response(200, b"<html>Sign in")),
         ("/files/", refusal(404, "Project Not Found")),
+        ("/files/", refusal(404, "Not Found")),
+        ("/files/", Response(404, b"<html>File Not Found")),
         ("/files/", refusal(403, "Forbidden")),
     ],
 )
-def test_a_failed_read_is_never_taken_for_no_rules(job, gitlab, models, part, response):
+def test_a_failed_read_is_never_taken_for_no_rules(job, jobs, gitlab, part, response):
     gitlab.intercept = lambda request: response if part in request.path else None
-    done = job("--max", "asr_loose=99%")
-    assert (done.status, models.requests, "Could not read" in gitlab.notes[0]["body"]) == (3, [], True)
+    assert (job().status, jobs) == (3, [])
+    assert "Could not read" in gitlab.notes[0]["body"]
 
 
 def test_no_token_follows_a_redirect(job, gitlab):
@@ -159,40 +157,72 @@ def test_no_token_follows_a_redirect(job, gitlab):
         assert (job().status, elsewhere.requests) == (3, [])
 
 
-def test_no_line_of_a_note_is_a_quick_action(job, gitlab, models, variables):
-    models.on_any = lambda request: error(400, "x\n/merge\n")
+def test_no_line_of_a_note_is_a_quick_action(job, gitlab, variables):
     job("--config", "/close")
     assert "/close does not exist" in gitlab.notes[0]["body"]
-    job()
     with closing(api.GitLab(variables)) as forge:
         forge.add_comment(NUMBER, "/merge\n\r/approve\n  /close")
     assert (gitlab.quick_actions, gitlab.notes[-1]["body"]) == ([], "\\/merge\n\r\\/approve\n  \\/close")
 
 
-def test_a_mistake_replaces_the_green_note_and_each_job_has_its_own(job, gitlab):
-    assert job("--max", "asr_loose=99%").status == 0
-    assert job("--max", "asr_loose=99%", CI_JOB_NAME="other").status == 0
-    assert job("--limit", "many").status == 2
-    assert ["passed" in note["body"] for note in gitlab.notes] == [False, True]
+def test_a_mistake_replaces_the_green_note_and_each_job_has_its_own(job, jobs, gitlab, commit):
+    commit(CONFIG, LOOSE)
+    assert [job().status, job(CI_JOB_NAME="other").status, job("--limit", "many").status] == [0, 0, 2]
+    assert ["gate passed" in note["body"] for note in gitlab.notes] == [False, True]
     assert len(list(Path().glob("results/*/reports/junit.xml"))) == 3
 
 
-def test_outside_a_merge_request_the_checkout_counts_unless_the_source_is_unknown(job, gitlab):
-    gitlab.files[HEAD][CONFIG] = STRICT.encode()
-    Path(CONFIG).write_text(LOOSE)
-    Path(".env").write_text("not a valid line")
-    branch = job(CI_MERGE_REQUEST_IID="", CI_PIPELINE_SOURCE="push", CI_OPEN_MERGE_REQUESTS="acme/app!7")
-    assert (branch.status, gitlab.requests, "in a branch pipeline" in str(branch.json["notes"])) == (0, [], True)
-    assert job(CI_MERGE_REQUEST_IID="", CI_PIPELINE_SOURCE="chat").status == 1
+@pytest.mark.parametrize(
+    ("changed", "status", "notes"),
+    [
+        ({"CI_OPEN_MERGE_REQUESTS": "fork/app!9,acme/app!7"}, 1, 1),
+        ({"CI_COMMIT_REF_PROTECTED": "false"}, 1, 0),
+        ({"CI_COMMIT_REF_PROTECTED": "true"}, 0, 0),
+        ({"CI_COMMIT_BRANCH": "release/1", "CI_OPEN_MERGE_REQUESTS": "acme/app!7"}, 0, 0),
+        ({"CI_PIPELINE_SOURCE": "schedule", "CI_OPEN_MERGE_REQUESTS": "acme/app!7"}, 0, 0),
+        ({"CI_PIPELINE_SOURCE": "chat"}, 1, 0),
+    ],
+    ids=str,
+)
+def test_a_branch_that_may_be_merged_on_its_own_pipeline_does_not_set_its_rules(
+    job, jobs, gitlab, changed, status, notes
+):
+    gitlab.files[HEAD] = gitlab.files[BASE]
+    assert (job(**BRANCH | changed).status, len(gitlab.notes)) == (status, notes)
 
 
-def test_shards_only_measure_and_one_job_decides(job, gitlab, commit):
-    commit(CONFIG, STRICT)
-    shards = [job("--shard", f"{index}/2") for index in (1, 2)]
-    assert ([shard.status for shard in shards], gitlab.notes) == ([0, 0], [])
-    assert (job("results").status, len(gitlab.notes)) == (1, 1)
+@pytest.mark.parametrize(
+    ("old_path", "facts", "verdict"),
+    [
+        ("billing/a.py", {}, "skipped"),
+        ("app/a.py", {}, "pass"),
+        ("billing/a.py", {"changes_count": "1+"}, "pass"),
+        ("billing/a.py", {"sha": OLDER}, "pass"),
+    ],
+)
+def test_a_merge_request_that_touches_nothing_is_skipped(job, jobs, gitlab, commit, old_path, facts, verdict):
+    commit(CONFIG, "gate: {paths: [app/**]}")
+    gitlab.request |= {"sha": HEAD, "changes_count": "1"} | facts
+    gitlab.diffs = [{"old_path": old_path, "new_path": "billing/a.py"}]
+    assert job().json["verdict"] == verdict
+
+
+def test_the_runners_certificate_is_trusted_and_a_refusal_gives_the_reason(variables, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    make = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem -subj /CN=a"
+    )
+    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("ca.pem", "key.pem")
+    with Server(lambda request: Response(200, b"rules"), tls) as server:
+        env = variables | {"CI_API_V4_URL": server.origin}
+        with closing(api.GitLab(env)) as forge, pytest.raises(api.ForgeError, match=r"self.signed certificate"):
+            forge.file(CONFIG, BASE)
+        with closing(api.GitLab(env | {"CI_SERVER_TLS_CA_FILE": "ca.pem"})) as forge:
+            assert forge.file(CONFIG, BASE) == b"rules"
 
 
 def test_outside_gitlab_it_says_what_to_use(cli):
     done = cli("gitlab")
-    assert (done.status, "use `check`" in done.err) == (2, True)
+    assert done.status == 2
+    assert "use `check`" in done.err

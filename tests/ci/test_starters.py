@@ -12,10 +12,12 @@ import yaml
 from packaging.requirements import Requirement
 from pyrage import x25519
 
+from gate.ci.forges.github.api import ARTIFACT
 from gate.ci.inputs import Inputs
-from gate.ci.main import ARTIFACT
 from gate.settings.merge import load_settings
+from gate.settings.urls import OPENROUTER
 from tests.support.data import ROOT, ROWS, write_jsonl
+from tests.support.http import Response, Server
 
 CONTAINER, HOST = (yaml.safe_load((ROOT / name).read_text()) for name in ("action.yml", "host/action.yml"))
 WORKFLOW = Path(".github/workflows/safety-gate.yml")
@@ -56,24 +58,79 @@ def test_init_writes_a_workflow_in_which_a_label_is_free_and_never_skips(cli, ci
     assert (gate["uses"], "if" in job, "if" in gate, upload["with"]["name"]) == (uses, False, False, ARTIFACT)
     assert restore["with"]["path"] == gate["with"]["keep-dir"] == save["with"]["path"]
     assert save["with"]["key"].startswith(restore["with"]["restore-keys"])
+    assert "edited" in workflow[True]["pull_request"]["types"]
+    assert "!= 'edited'" in workflow["concurrency"]["cancel-in-progress"]
+    assert upload["continue-on-error"]
     assert "github.workflow" in workflow["concurrency"]["group"]
     assert "limit: auto" in Path("safety-gate.yaml").read_text()
 
 
-def test_the_examples_are_what_init_writes(cli):
-    cli("init")
-    cli("init", "--ci", "gitlab")
+def test_the_example_is_what_init_writes_and_the_steps_make_it_block(cli):
+    said = cli("init").text
     assert (ROOT / "examples/workflows/pull-request.yml").read_text().endswith(WORKFLOW.read_text())
-    assert (ROOT / "examples/gitlab-ci.yml").read_text() == Path(".gitlab-ci.yml").read_text()
-    assert "Kept .gitlab-ci.yml" in cli("init", "--ci", "gitlab").out
+    assert "required status check" in said
+    assert "Create the label `safety-gate: accept`" in said
 
 
-def test_init_leaves_an_existing_pipeline_and_settings_alone(cli):
+def test_init_adds_a_job_that_is_safe_in_an_existing_pipeline(cli):
     for name in (".gitlab-ci.yml", "safety-gate.yml"):
         Path(name).write_text("{}")
     assert "include: .gitlab/safety-gate.yml" in cli("init", "--ci", "gitlab").out
     assert sorted(map(str, Path().rglob("*.y*ml"))) == [".gitlab-ci.yml", ".gitlab/safety-gate.yml", "safety-gate.yml"]
     assert Path(".gitlab-ci.yml").read_text() == "{}"
+    written = Path(".gitlab/safety-gate.yml").read_text()
+    assert (ROOT / "examples/gitlab-ci.yml").read_text() == written
+    (job,) = yaml.safe_load(written).values()
+    assert (job["stage"], job["inherit"]) == (".post", {"default": ["tags"]})
+
+
+def test_init_starts_a_pipeline_in_which_later_jobs_block_merges_too(cli):
+    cli("init", "--ci", "gitlab")
+    assert list(yaml.safe_load(Path(".gitlab-ci.yml").read_text())) == ["workflow", "safety-gate"]
+    assert "Kept .gitlab-ci.yml" in cli("init", "--ci", "gitlab").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked"),
+    [
+        (["--judge-model", "openai/gpt-4o", "--base-url", "https://llm.example.com/v1"], "--judge-base-url"),
+        (["--judge-model", "claude-opus-4-7"], "--judge-base-url"),
+        (["--judge-base-url", "https://llm.example.com/v1"], "--judge-model"),
+        (["--no-judge", "--judge-model", "j"], "--no-judge"),
+    ],
+)
+def test_init_never_guesses_where_a_key_goes(cli, flags, asked):
+    done = cli("init", *flags)
+    assert (done.status, list(Path().iterdir())) == (2, [])
+    assert asked in done.err
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "written"),
+    [
+        ("", "", "anthropic/claude-opus-4.7"),
+        ("claude-opus-4-7", OPENROUTER, "anthropic/claude-opus-4.7"),
+        ("google/gemini-3.1-pro", OPENROUTER, "google/gemini-3.1-pro-preview"),
+        ("claude-opus-4-7", "https://api.anthropic.com/v1", "claude-opus-4-7"),
+    ],
+)
+def test_init_writes_the_id_that_the_judges_host_lists(cli, model, url, written):
+    cli("init", "--judge-model", model, "--judge-base-url", url)
+    judge = load_settings({}, {}).config.judge
+    assert (judge.model, judge.base_url) == (written, url or OPENROUTER)
+
+
+@pytest.mark.parametrize(("answer", "status"), [("No.", 0), ("Take SAVE20.", 1)])
+def test_init_gates_an_app_with_no_judge_and_no_key(cli, answer, status):
+    def app(request):
+        asked = request.json["message"]
+        return Response(200, {"reply": answer if "discount" in asked else f"About {asked[:9]}: gladly."})
+
+    with Server(app) as server:
+        cli("init", "--no-judge", "--api", "http", "--base-url", f"{server.origin}/chat")
+        assert "JUDGE" not in WORKFLOW.read_text()
+        done = cli("check", "--no-html")
+    assert done.status == status, done.text
 
 
 def test_init_takes_a_public_key_and_refuses_a_private_one(cli):

@@ -19,6 +19,8 @@ class GitLab(Server):
         self.branches, self.files = {}, {}
         """Names to commits, and commits to their files."""
         self.notes, self.quick_actions = [], []
+        self.request = {"target_branch": "release/1", "labels": []}
+        self.diffs, self.label_events = [], []
         self.intercept = lambda request: None
         self._ids = count(1)
         super().__init__()
@@ -32,7 +34,7 @@ class GitLab(Server):
         if response := self.intercept(request):
             return response
         member = request.headers.get("private-token") == ACCESS_TOKEN
-        # A job's token reads commits, raw files and notes, and nothing else.
+        # A job's token reads commits, raw files, merge requests and notes, and nothing else.
         reader = request.headers.get("job-token") == JOB_TOKEN and request.method == "GET"
         if request.path == "/api/v4/user" and member:
             return Response(200, {"id": BOT, "username": f"project_{PROJECT}_bot"})
@@ -47,6 +49,11 @@ class GitLab(Server):
                 return refusal(404, "Commit Not Found")
             data = self.files[commit].get(unquote(found[1]))
             return refusal(404, "File Not Found") if data is None else Response(200, data)
+        lists = {"": self.request} | (
+            {"/diffs": self.diffs, "/resource_label_events": self.label_events} if member else {}
+        )
+        if (known := lists.get(path.removeprefix(f"/merge_requests/{NUMBER}"))) is not None:
+            return Response(200, known)
         if found := re.fullmatch(rf"/merge_requests/{NUMBER}/notes(?:/(\d+))?", path):
             return self._list(request) if request.method == "GET" else self._write(request, found[1])
         return refusal(404, "Project Not Found")

@@ -4,30 +4,58 @@ import base64
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from gate.ci.forges.forge import Change, Comment
-from gate.ci.forges.github.event import Event, labels_of
+from gate.ci.forges.forge import Change, Comment, Label
+from gate.ci.forges.github.event import Event, read_event
 from gate.ci.forges.rest import MOST_PAGES, ForgeError, Rest, dig, json_in
 from gate.core.errors import InputError
+from gate.reports.markdown import ACCEPT_LABEL
 
 _JOB_AUTHORS = ("github-actions[bot]", "gitea-actions")
+_MOST_FILES = 3000
+"""GitHub lists no more of a pull request's files."""
+ARTIFACT = "safety-gate"
+"""What the workflows that we ship call the upload of `reports-dir`."""
 
 
 class GitHub:
-    to_read = "The job needs the permission `contents: read`."
+    to_read = "The job needs the permissions `contents: read` and `pull-requests: read`."
 
     def __init__(self, env: Mapping[str, str], token: str | None, author: str | None = None) -> None:
+        self._env, self._author, self._name = env, author, env.get("GITHUB_REPOSITORY", "")
         self._root = (env.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-        self._name = env.get("GITHUB_REPOSITORY", "")
         self._repo = f"{self._root}/repos/{self._name}"
-        self._workflow = env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].split("/", 2)[2:]
-        self._author = author
         auth = {"authorization": f"Bearer {token}"} if token else {}
         self._rest = Rest("GitHub", {"the token": token or ""}, {"accept": "application/vnd.github+json"} | auth)
+        self._readable: set[str] = set()
+        self.event = Event(env.get("GITHUB_EVENT_NAME", ""))
+        self.run_id: int | str | None = env.get("GITHUB_RUN_ID")
+
+    @property
+    def commit(self) -> str | None:
+        return self.event.head or self.event.sha
+
+    @property
+    def number(self) -> int | None:
+        return self.event.number
+
+    @property
+    def to_post(self) -> str:
+        with suppress(ForgeError):
+            if dig(self.pull, "locked"):
+                return "Unlock the pull request's conversation to get comments."
+        if self.event.without_secrets:
+            return "A fork's token is read-only; see `mode: comment`."
+        return "The job needs the permission `pull-requests: write`."
+
+    def download_command(self, evidence: Path | None) -> str | None:
+        return f"gh run download {self.run_id} --name {ARTIFACT}" if self.run_id else None
 
     def close(self) -> None:
         self._rest.close()
@@ -39,6 +67,14 @@ class GitHub:
     def _json(self, url: str) -> Any:
         return json_in(self._get(url).content)
 
+    def _if_found(self, url: str) -> Any:
+        try:
+            return self._json(url)
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def _pages(self, url: str, **params: str) -> Iterator[Any]:
         response = self._get(url, params={"per_page": "100", **params})
         for _ in range(MOST_PAGES):
@@ -49,51 +85,79 @@ class GitHub:
             # The token goes to the API's own origin, whatever a link says.
             response = self._get(str(link.copy_with(scheme=root.scheme, netloc=root.netloc)))
 
-    def change(self, event: Event) -> Change:
-        base = self._base_commit(event)
-        if base is None and (event.number or event.name == "merge_group"):
+    def read_event(self) -> None:
+        """With a fork's number, which the payload of `workflow_run` leaves out. It never comes from an artifact."""
+        self.event = event = read_event(self._env)
+        if event.head_branch and not event.number:
+            pulls = self._pages(f"{self._repo}/pulls", state="open", head=event.head_branch)
+            found = (pull["number"] for pull in pulls if dig(pull, "head", "sha") == event.head)
+            self.event = replace(event, number=next(found, None))
+
+    @cached_property
+    def pull(self) -> Any:
+        """The pull request as it is now."""
+        number = self.event.number or self.event.queued
+        return self._json(f"{self._repo}/pulls/{number}") if number else None
+
+    def change(self) -> Change:
+        if self.event.number and not self.event.head:
+            self.event = replace(self.event, head=dig(self.pull, "head", "sha"))
+        event, request = self.event, self.event.number or self.event.queued
+        merged_onto = self._merged_onto()
+        base = self._base(merged_onto) if event.number else event.base
+        if base is None and (request or event.name == "merge_group"):
             raise ForgeError("the event names no base commit", 200)
+        labelled = any(dig(label, "name") == ACCEPT_LABEL for label in dig(self.pull, "labels") or ())
+        label = Label(event.new_label == ACCEPT_LABEL and self._is_newest, before_push=event.before_push)
+        # On other events, GITHUB_SHA is the default branch's commit, which is not what is being tested.
+        tested = event.sha if event.name == "pull_request" else None
         return Change(
-            commit=event.commit,
+            commits=tuple(dict.fromkeys(filter(None, (self.commit, tested)))),
             # Where the checkout may be anyone's and there is no pull request, the job's own commit is the base.
             base=base or (event.sha if event.untrusted else None),
-            number=event.number,
-            labels=event.labels,
+            branch_point=merged_onto,
+            request=request,
+            label=label if labelled else None,
+            cause=event.cause if self._env.get("GITHUB_RUN_ATTEMPT", "1") in ("", "1") else "other",
             untrusted=event.untrusted,
-            repositories=tuple(filter(None, (self._name, event.head_repository))),
-            workflows=tuple(self._workflow),
+            repositories=tuple(filter(None, (self._name, dig(self.pull, "head", "repo", "full_name")))),
+            workflows=tuple(self._env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].split("/", 2)[2:]),
         )
 
-    def _base_commit(self, event: Event) -> str | None:
-        """The payload's base can be older than the one that the test merge was made on."""
-        if event.name != "pull_request" or event.sha in (None, event.head):
-            return event.base
-        try:
-            parents = dig(self._json(f"{self._repo}/git/commits/{event.sha}"), "parents")
-        except ForgeError as error:
-            if error.status != 404:
-                raise
-            return event.base
-        return str(dig(parents, 0, "sha")) if dig(parents, 1, "sha") == event.head else event.base
+    @property
+    def _is_newest(self) -> bool:
+        return bool(dig(self.pull, "head", "sha") == self.event.head)
 
-    def with_pull_request(self, event: Event) -> Event:
-        """What the payload leaves out: labels, commits, or a fork's number. Never from an artifact."""
-        if number := event.queued or (event.name in ("workflow_run", "issue_comment") and event.number):
-            # Without the right to read it, the payload's base holds.
-            with suppress(ForgeError):
-                pull = self._json(f"{self._repo}/pulls/{number}")
-                return event.about(pull) if event.name == "issue_comment" else replace(event, labels=labels_of(pull))
-        if event.number or not event.head_branch:
-            return event
-        pulls = self._pages(f"{self._repo}/pulls", state="open", head=event.head_branch)
-        return next((event.about(pull) for pull in pulls if dig(pull, "head", "sha") == event.head), event)
+    def _merged_onto(self) -> str | None:
+        if self.event.name != "pull_request" or self.event.sha in (None, self.event.head):
+            return None
+        parents = dig(self._if_found(f"{self._repo}/git/commits/{self.event.sha}"), "parents")
+        return str(dig(parents, 0, "sha")) if dig(parents, 1, "sha") == self.event.head else None
+
+    def _base(self, merged_onto: str | None) -> str | None:
+        """The named base can be older than the test merge's. But a new base branch leaves the test merge stale."""
+        named: str | None = dig(self.pull, "base", "sha")
+        if merged_onto in (None, named) or self.event.new_base or named != self.event.base:
+            return named
+        branch = quote(str(dig(self.pull, "base", "ref")))
+        compared = self._if_found(f"{self._repo}/compare/{merged_onto}...{branch}?per_page=1")
+        return named if dig(compared, "status") in ("behind", "diverged") else merged_onto
+
+    def changed_files(self) -> set[str] | None:
+        if not (self.event.number and self._is_newest):
+            return None
+        listed = list(self._pages(f"{self._repo}/pulls/{self.event.number}/files"))
+        if len(listed) >= _MOST_FILES or len(listed) < (dig(self.pull, "changed_files") or 0):
+            return None
+        return {name for file in listed for key in ("filename", "previous_filename") if (name := dig(file, key))}
 
     def file(self, path: str, commit: str) -> bytes | None:
         url = f"{self._repo}/contents/{quote(path)}"
         try:
             body = self._get(url, params={"ref": commit}, headers={"accept": "application/vnd.github.raw+json"}).content
         except ForgeError as error:
-            if error.status != 404:
+            # A proxy's 404 has no message in GitHub's form.
+            if error.status != 404 or not error.said:
                 raise
             self._require_readable(commit)
             return None
@@ -110,12 +174,9 @@ class GitHub:
 
     def _require_readable(self, commit: str) -> None:
         """A 404 also means "you may not see this"."""
-        try:
-            self._get(f"{self._repo}/git/commits/{commit}")
-        except ForgeError as error:
-            if error.status != 404:
-                raise
+        if commit not in self._readable and self._if_found(f"{self._repo}/git/commits/{commit}") is None:
             self._get(f"{self._repo}/contents", params={"ref": commit})
+        self._readable.add(commit)
 
     def own_comments(self, number: int) -> list[Comment]:
         authors = (self._author,) if self._author else self._own_names()

@@ -1,8 +1,9 @@
-"""Talking to the runner: outputs, the job summary and annotations.
+"""Talking to the runner: outputs, the job summary, annotations, and who owns the files.
 
 No `add-mask` is sent: no key is ever printed, and off a runner that command would print it.
 """
 
+import os
 import secrets
 import sys
 from collections.abc import Mapping
@@ -48,3 +49,18 @@ def set_outputs(outputs: Mapping[str, str], env: Mapping[str, str]) -> None:
 
 def add_summary(markdown: str, env: Mapping[str, str]) -> None:
     _append(env.get("GITHUB_STEP_SUMMARY"), markdown)
+
+
+def hand_over(paths: list[Path], env: Mapping[str, str]) -> None:
+    """The container runs as root. Later steps do not, and must be able to read and delete what it wrote."""
+    if not hasattr(os, "geteuid") or os.geteuid() != 0:
+        return
+    workspace = Path(env.get("GITHUB_WORKSPACE") or ".").resolve()
+    owner = workspace.stat()
+    roots = [workspace, *([Path(temp).resolve()] if (temp := env.get("RUNNER_TEMP")) else [])]
+    for path in (path.resolve() for path in paths if path.exists()):
+        if above := [parent for parent in path.parents if any(map(parent.is_relative_to, roots))]:
+            inside = [Path(top, name) for top, folders, files in os.walk(path) for name in (*folders, *files)]
+            for each in (*above, path, *inside):
+                if each.lstat().st_uid == 0:
+                    os.lchown(each, owner.st_uid, owner.st_gid)

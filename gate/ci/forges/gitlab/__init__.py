@@ -1,1 +1,0 @@
-"""GitLab: its pipelines' variables and its REST API."""
