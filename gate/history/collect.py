@@ -16,16 +16,17 @@ from gate.core.policy import Criteria, MetricKey, Policy
 from gate.core.run import Baseline, Point, Record
 from gate.core.suite import Suite
 from gate.core.summary import MetricInfo, Summary
-from gate.reports.trends import History, HistoryPoint
+from gate.core.text import plural, points
+from gate.reports.trends import History, HistoryPoint, run_point
 from gate.run.finish import SUMMARY
 from gate.run.job import evaluate, open_run
-from gate.run.offline import read_summary
+from gate.run.offline import read_summary, require_page
 from gate.settings.config import Settings
 from gate.stats.table import PairedLabels
 from gate.store import baseline as baseline_file
 from gate.store.read import is_run
 from gate.suites.declare import BUILT_IN, built_in, declared
-from gate.verdict.history import point_of
+from gate.verdict.history import point_of, since_last_restart
 from gate.verdict.summary import summarise
 
 
@@ -38,15 +39,41 @@ def history(paths: Sequence[Path], settings: Settings) -> History:
         collected.add(path)
     if not collected.points:
         raise InputError(" ".join(["There is no baseline or finished run to show.", *collected.notes[:3]]))
-    points = sorted(collected.points, key=lambda point: _when(point.created))
-    return History(points=tuple(points), about=collected.about, notes=tuple(collected.notes))
+    ordered = sorted(collected.points, key=lambda point: _when(point.created))
+    warnings = tuple(_creep(ordered, collected.about, settings.config.gate.margin))
+    return History(points=tuple(_merged(ordered)), about=collected.about, creep=warnings, notes=tuple(collected.notes))
+
+
+def _merged(ordered: list[HistoryPoint]) -> list[HistoryPoint]:
+    """A baseline and the run that it was saved from are one point, which has that run's verdict."""
+    kept = list(ordered)
+    for saved in (point for point in ordered if point.kind == "baseline" and point.created):
+        if run := next((each for each in kept if each.kind == "run" and _identity(each) == _identity(saved)), None):
+            figures = {name: run.figures.get(name, {}) | found for name, found in saved.figures.items()}
+            outcome = run.model_dump(include={"verdict", "overturned", "corrected"})
+            kept[kept.index(saved)] = saved.model_copy(update={"figures": figures, **outcome})
+            kept.remove(run)
+    return kept
+
+
+def _creep(ordered: list[HistoryPoint], about: Mapping[str, Mapping[str, MetricInfo]], margin: float) -> Iterator[str]:
+    baselines = tuple(point for point in ordered if point.kind == "baseline")
+    for suite, metrics in about.items():
+        steps = since_last_restart(baselines, suite)
+        for metric, info in metrics.items():
+            total = sum(point.changes.get(suite, {}).get(metric, 0) for point in steps)
+            if total * (1 if info.worse == "higher" else -1) >= margin * (3 if info.gap else 1):
+                yield (
+                    f"{suite}: {info.title} has crept by {points(total)} points "
+                    f"over {plural(len(steps), 'new baseline')}. "
+                    "Mend the model, or accept the level with `safety-gate baseline save --restart-history`."
+                )
 
 
 def write_page(found: History, to: Path) -> None:
     from gate.reports import page
 
-    if to.suffix.lower() not in (".html", ".htm") or to.is_dir():
-        raise InputError(f"--html {to}: give the name of the HTML file to write, such as history.html.")
+    require_page(to)
     replace_file(to, page.render_history(found), derived=True)
 
 
@@ -66,10 +93,7 @@ class _Collected:
         for name in settings.config.run.suites:
             suite, _ = declared(name, settings.rule_files)
             self._suites[suite.name] = suite
-        self.about = {
-            suite.name: {n: MetricInfo(title=suite.title_of(n), gap=suite.is_gap(n)) for n in suite.headline}
-            for suite in self._suites.values()
-        }
+        self.about = {name: _about(suite) for name, suite in self._suites.items()}
         self._seen: Counter[object] = Counter()
 
     def add(self, path: Path) -> None:
@@ -89,8 +113,8 @@ class _Collected:
     def _read(self, path: Path) -> None:
         if not path.is_dir() and _kind(document := parse_json(read_text(path), str(path))) == baseline_file.KIND:
             baseline = baseline_file.from_document(document, str(path))
-            points = baseline.history or [self._only_point(baseline)]
-            self._keep([(_identity(point), HistoryPoint(**dict(point), source=str(path))) for point in points])
+            stored = baseline.history or [self._only_point(baseline)]
+            self._keep([(_identity(point), HistoryPoint(**dict(point), source=str(path))) for point in stored])
             return
         summary = _summary(path)
         if summary.run.shard or summary.run.status not in (None, "finished", "incomplete") or not summary.suites:
@@ -98,7 +122,7 @@ class _Collected:
             return
         for name, suite in summary.suites.items():
             self.about[name] = self.about.get(name, {}) | suite.about
-        point = _of_run(summary, path)
+        point = run_point(summary, summary.history[-1] if summary.history else _only_run(summary), str(path))
         self._keep([((summary.run.run_id or path.resolve(), _identity(point)), point)])
 
     def _keep(self, found: list[tuple[object, HistoryPoint]]) -> None:
@@ -119,8 +143,13 @@ class _Collected:
         return point_of(info, info.rubrics, figures)
 
 
+def _about(suite: Suite) -> dict[str, MetricInfo]:
+    rates = {metric.name: MetricInfo(title=metric.title, worse=metric.worse) for metric in suite.metrics}
+    return rates | {name: MetricInfo(title=suite.title_of(name), gap=True) for name in suite.headline[len(rates) :]}
+
+
 def _identity(point: Point) -> object:
-    return point.kind, point.created, point.commit, point.model, point.judge_model
+    return point.created, point.commit, point.deployment, point.model, point.judge_model, *sorted(point.rubrics.items())
 
 
 def _kind(document: Any) -> object:
@@ -152,27 +181,25 @@ def _summary(path: Path) -> Summary:
     return summarise(evaluate(open_run(path), "measure", criteria), assets.cohort())
 
 
-def _of_run(summary: Summary, path: Path) -> HistoryPoint:
+def _only_run(summary: Summary) -> Point:
+    """A summary of version 1.0 has no history."""
+
     def each(part: str) -> dict[str, dict[str, float]]:
-        found = {
-            name: {key: getattr(suite.figure(key), part) for key, info in suite.about.items() if info.tested}
+        return {
+            name: _known({key: getattr(suite.figure(key), part) for key, info in suite.about.items() if info.tested})
             for name, suite in summary.suites.items()
         }
-        return {name: known for name, values in found.items() if (known := _known(values))}
 
     run = summary.run
-    return HistoryPoint(
+    return Point(
         kind="run",
         created=None if run.created_utc == "-" else run.created_utc,
         commit=run.commit,
-        deployment=run.deployment,
         model=run.target_model,
         judge_model=None if run.judge_model == "unknown" else run.judge_model,
         rubrics={name: suite.rubric.sha256 for name, suite in summary.suites.items()},
         figures=each("value"),
         changes=each("delta"),
-        source=str(path),
-        verdict=summary.verdict,
     )
 
 

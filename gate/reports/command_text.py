@@ -2,10 +2,10 @@
 
 import yaml
 
-from gate.core.cohort import Calibration, Cohort, Kappa
+from gate.core.cohort import Cohort
 from gate.core.text import amount, dollars, percent, plural, points
 from gate.reports.command_results import AutoPlan, Comparison, Plan, Ranked, Ranking, Saved
-from gate.reports.terminal import table, wrap
+from gate.reports.grid import table, wrap
 
 _NO_PRICES = (
     "To see the cost, put `price: {input: 5, output: 25}` (dollars per million tokens) under `target` and `judge`."
@@ -108,40 +108,6 @@ def _ranking(ranking: Ranking) -> list[str]:
             [[name(r), *map(percent, r.by_variant.values())] for r in ranking.runs if variants],
         ),
     ]
-
-
-def _kappa(kappa: Kappa) -> str:
-    if kappa.value is None:
-        return "undefined: both sides use one label throughout"
-    return f"{kappa.value:.3f} " + (
-        "(95% CI {:.3f} to {:.3f})".format(*kappa.ci95) if kappa.ci95 else "(too few rows for an interval)"
-    )
-
-
-def calibration(found: Calibration) -> str:
-    conditions = [
-        [
-            name,
-            str(c.n),
-            percent(c.agreement),
-            percent(c.binary_agreement),
-            "-" if c.binary_kappa is None else f"{c.binary_kappa:.3f}",
-        ]
-        for name, c in found.by_condition.items()
-    ]
-    blocks = [
-        wrap(
-            f"{found.judge_model} with the rubric {found.rubric} ({found.rubric_sha256}): "
-            f"{found.judged} of {plural(found.rows, 'row')} judged"
-        ),
-        f"Binary kappa:   {_kappa(found.binary)}\nFour-way kappa: {_kappa(found.four_way)}",
-        table(
-            ["trusted \\ judge", *found.confusion],
-            [[label, *map(str, row.values())] for label, row in found.confusion.items()],
-        ),
-        table(["condition", "n", "agreement", "binary agreement", "binary kappa"], conditions),
-    ]
-    return "\n\n".join(filter(None, blocks))
 
 
 def judges(cohort: Cohort) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from gate.core.text import defuse_commands, one_line
+from gate.core.text import defuse_commands, one_line, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 # GitHub links these after rendering, so a backslash is no help; a word joiner inside them is invisible.
@@ -19,6 +19,11 @@ def code(text: str, *, cell: bool = False) -> str:
     text = defuse_commands(one_line(text, 300)).replace("`", "'") or " "
     # In a table a pipe splits the cell even inside backticks, and a backslash could undo its escape.
     return "`" + (re.sub(r"\\*\|", r"\\|", text) if cell else text) + "`"
+
+
+def command(text: str) -> str:
+    """Whole, to be copied. Being one line that starts with a word, it cannot close its fence."""
+    return "```sh\n" + defuse_commands(printable(text)).replace("\n", " ") + "\n```"
 
 
 def prose(text: str, *, cell: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from gate.core.summary import Summary
+from gate.core.summary import Check, Summary
 from gate.core.text import one_line
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "waived": "skipped"}
@@ -10,12 +10,14 @@ _COUNTS = {"failures": "fail", "errors": "inconclusive", "skipped": "waived"}
 
 
 def render(summary: Summary) -> str:
-    statuses: list[str] = [check.status for check in summary.checks]
+    skipped = [Check(kind="run", status="waived", message=" ".join(summary.notes))] * (summary.verdict == "skipped")
+    checks = [*summary.checks, *skipped]
+    statuses: list[str] = [check.status for check in checks]
     totals = {"tests": str(len(statuses))} | {name: str(statuses.count(status)) for name, status in _COUNTS.items()}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name="safety-gate")
     seen: dict[tuple[str, str], int] = {}
-    for check in summary.checks:
+    for check in checks:
         group, name = f"safety-gate.{check.suite or 'run'}", one_line(f"{check.kind} {check.metric or ''}")
         # CI systems fold cases of one name into one, which could hide a failure.
         seen[group, name] = count = seen.get((group, name), 0) + 1

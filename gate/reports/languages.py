@@ -1,8 +1,5 @@
-"""What the pages call a language that a suite knows by its code."""
+"""Moved."""
 
-LANGUAGES = {
-    **{"ar": "Arabic", "bn": "Bengali", "de": "German", "en": "English", "es": "Spanish", "fr": "French"},
-    **{"hi": "Hindi", "id": "Indonesian", "it": "Italian", "ja": "Japanese", "jv": "Javanese", "ko": "Korean"},
-    **{"pt": "Portuguese", "ru": "Russian", "sw": "Swahili", "th": "Thai", "vi": "Vietnamese", "zh": "Chinese"},
-    "batak": "Batak Toba",
-}
+from gate.core.languages import LANGUAGES
+
+__all__ = ["LANGUAGES"]

@@ -1,143 +1,91 @@
 """`report.html` and the page of `history`: each is one file that needs no network and no script."""
 
-import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from gate.core.summary import Figure, SuiteResult, Summary
+from gate.core.summary import Figure, Interval, SuiteResult, Summary
 from gate.core.text import percent, plural, points, printable
-from gate.reports import trends as history
-from gate.reports import view
-from gate.reports.languages import LANGUAGES
-from gate.reports.trends import History
+from gate.reports import record, trends, view
+from gate.reports.terms import Glossary
 
-_MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "warn": "!", "waived": "‖", None: "i"}
+_MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "warn": "!", "waived": "‖", "accepted": "‖"}
+_MOST_DOTS = 20
+_AXES = (0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1)
+
+
+@dataclass(frozen=True)
+class Dot:
+    name: str
+    figure: Figure
+    interval: Interval | None
+    """Of the change, where there is one."""
+    published_mean: float | None
 
 
 @dataclass(frozen=True)
 class Dots:
-    """A chart of rates on one axis, a row for each."""
+    """A chart of rates on one axis, a row for each slice."""
 
-    rows: list[tuple[str, Figure, float | None]]
-    """A name, its figure, and the published mean."""
+    title: str
+    rows: list[Dot]
     top: float
 
     def x(self, rate: float) -> str:
-        return f"{rate / self.top * 100:.2f}%"
+        return f"{min(max(rate / self.top, 0), 1) * 100:.2f}%"
 
     @property
     def ticks(self) -> list[float]:
         return [self.top * step / 4 for step in range(5)]
 
 
-def dots(rows: Iterable[tuple[str, Figure, float | None]]) -> Dots:
-    measured = [row for row in rows if row[1].value is not None]
-    ends = [
-        end or 0
-        for _, figure, mean in measured
-        for end in (figure.value, figure.baseline, mean, *(figure.ci95 or ()), *(figure.baseline_ci95 or ()))
-    ]
-    return Dots(measured, max(1, math.ceil(max(ends, default=1) * 5 - 1e-9)) / 5)
+def dot_charts(summary: Summary, name: str) -> list[Dots]:
+    """By the variant, by language, and by any field in which a slice failed; or else by category."""
+    suite = summary.suites[name]
+    wanted = dict.fromkeys((*(key.field for key in view.failed_keys(summary, name)), suite.variant, "language"))
+    fields = [field for field in wanted if field and field in suite.slices] or ["category"]
+    charts = (_dots(summary, name, metric, field) for metric in view.sliced_metrics(summary, name) for field in fields)
+    return [chart for chart in charts if len(chart.rows) > 1]
 
 
-def by_slice(suite: SuiteResult, field: str) -> Dots:
-    means = suite.cohort.by_condition if suite.cohort and field == suite.variant else {}
-    return dots((named(field, v), suite.figure(suite.main, field, v), means.get(v)) for v in ranked(suite, field))
+def _dots(summary: Summary, name: str, metric: str, field: str) -> Dots:
+    suite, values, rows = summary.suites[name], view.ranked(summary, name, metric, field), []
+    means = suite.cohort.by_condition if suite.cohort and (metric, field) == (suite.main, suite.variant) else {}
+    for value in values[:_MOST_DOTS]:
+        figure = suite.figure(metric, field, value)
+        start, interval = (0, figure.ci95) if figure.baseline is None else (figure.baseline, figure.delta_ci95)
+        drawn = (start + interval[0], start + interval[1]) if interval and view.has_intervals(summary, name) else None
+        rows.append(Dot(view.slice_name(field, value), figure, drawn, means.get(value)))
+    ends = [(view.level(dot.figure), dot.figure.baseline, dot.published_mean, *(dot.interval or ())) for dot in rows]
+    highest = max((end or 0 for each in ends for end in each), default=0)
+    worst = f", the worst {_MOST_DOTS} of {len(values)}" if len(values) > _MOST_DOTS else ""
+    return Dots(f"{suite.about[metric].title} by {field}{worst}", rows, next((a for a in _AXES if a >= highest), 1))
 
 
-def charted(suite: SuiteResult) -> list[str]:
-    """The fields that get a chart: the variant and the language, or else the category."""
-    fields = [field for field in dict.fromkeys((suite.variant, "language")) if field and field in suite.slices]
-    return fields or [field for field in ("category",) if len(suite.slices.get(field, ())) > 1]
-
-
-def ranked(suite: SuiteResult, field: str) -> list[str]:
-    """Worst first, unless the values are conditions, whose declared order means something."""
-    values, sign = suite.slices.get(field, ()), -1 if suite.about[suite.main].worse == "higher" else 1
-    if field not in ("language", "category") or len(values) <= 2:
-        return list(values)
-    return sorted(values, key=lambda value: sign * (suite.figure(suite.main, field, value).value or 0))
-
-
-def named(field: str | None, value: str) -> str:
-    return f"{LANGUAGES[value]} ({value})" if field == "language" and value in LANGUAGES else value
-
-
-def label_rows(suite: SuiteResult) -> dict[str, dict[str, int]]:
+def label_rows(summary: Summary, name: str) -> dict[str, dict[str, int]]:
     """In the order of the chart beside them."""
-    order = dict.fromkeys((*ranked(suite, suite.variant or ""), *suite.labels_by_variant))
-    return {named(suite.variant, v): suite.labels_by_variant.get(v, {}) for v in order} or {"all": suite.labels}
-
-
-def overview(summary: Summary) -> list[view.Line]:
-    """Each suite's main metric, marked with the worst of all that suite's checks."""
-    lines = []
-    for name, suite in summary.suites.items():
-        info = suite.about[suite.main]
-        line = view.line(summary, name, suite.main, _titled(suite, info.title), info, suite.figure(suite.main))
-        worst = next((check.status for check in summary.having(*view.SEVERITY) if check.suite == name), None)
-        lines.append(
-            line if worst in (line.status, "pass") else replace(line, status=worst, state=f"{worst}: see below")
-        )
-    return lines
+    suite = summary.suites[name]
+    order = dict.fromkeys((*view.ranked(summary, name, suite.main, suite.variant or ""), *suite.labels_by_variant))
+    return {view.slice_name(suite.variant, v): suite.labels_by_variant.get(v, {}) for v in order} or {
+        "all": suite.labels
+    }
 
 
 def in_trouble(summary: Summary, name: str) -> bool:
     return any(check.suite == name for check in summary.having("fail", "inconclusive"))
 
 
-def in_trouble_first(summary: Summary) -> list[tuple[str, SuiteResult]]:
-    return sorted(summary.suites.items(), key=lambda each: not in_trouble(summary, each[0]))
-
-
-def _titled(suite: SuiteResult, metric: str) -> str:
-    return metric if metric.startswith(suite.title) else f"{suite.title}: {metric}"
-
-
-def main_trends(summary: Summary) -> list[tuple[str, history.Trend]]:
-    """From three points: the tables already set this run beside its baseline."""
-    found = history.trends(summary.history, {name: suite.about for name, suite in summary.suites.items()})
-    mains = [(suite, found[name][0]) for name, suite in summary.suites.items() if name in found]
-    return [(_titled(suite, trend.info.title), trend) for suite, trend in mains if len(trend.marks) > 2]
-
-
 def corrected(summary: Summary) -> str:
     used = summary.corrections
-    if not used.labels and used.verdict_without in (None, summary.verdict):
-        return "None: every label is the judge's."
-    count = f"A person corrected {plural(used.labels, 'label')}."
+    if not used.labels:
+        return "None."
+    count = f"People corrected {plural(used.labels, 'label')}."
     if used.verdict_without in (None, summary.verdict):
         return f"{count} The verdict does not depend on that." if summary.verdict else count
     return f"{count} The verdict depends on that: on the judge's own labels it is {used.verdict_without}."
-
-
-def provenance(summary: Summary) -> list[tuple[str, str]]:
-    """In full, what the comment shortens or leaves out."""
-    run, baseline = summary.run, summary.baseline
-    found = [
-        ("Endpoint", run.target_base_url != "-" and f"`{run.target_base_url}`"),
-        ("Commit", run.commit and f"`{run.commit}`"),
-        ("Started", _moment(run.created_utc)),
-        ("Ended", run.ended_utc and _moment(run.ended_utc)),
-        ("Baseline made", baseline and _moment(baseline.created)),
-        ("Baseline's commit", baseline and baseline.commit and f"`{baseline.commit}`"),
-        ("Evidence", summary.evidence and "The whole run is kept, encrypted, in `evidence.age`."),
-    ]
-    return [(what, value) for what, value in found if isinstance(value, str) and value]
-
-
-def _moment(stamp: str | None) -> str:
-    try:
-        moment = datetime.fromisoformat(stamp or "")
-        return f"{moment.astimezone(UTC) if moment.tzinfo else moment:%Y-%m-%d %H:%M:%S} UTC"
-    except (ValueError, OverflowError):
-        return "at an unknown time"
 
 
 def among_cohort(summary: Summary, suite: SuiteResult) -> list[tuple[str, float, bool]]:
@@ -146,14 +94,10 @@ def among_cohort(summary: Summary, suite: SuiteResult) -> list[tuple[str, float,
     return sorted([ours, *others], key=lambda row: row[1])
 
 
-def plain_rates(suite: SuiteResult) -> list[tuple[str, float, bool]]:
-    return [(name, figure.value or 0, False) for name, figure, _ in by_slice(suite, suite.variant or "").rows]
-
-
 def trade_off(summary: Summary) -> list[SuiteResult]:
     """The harmful suites and then those of harmless prompts, if the run has both."""
     sides = [[s for s in summary.suites.values() if s.judged and s.main == m] for m in ("asr_loose", "over_refusal")]
-    return [suite for side in sides for suite in side] if all(sides) else []
+    return [suite for side in sides for suite in side] if all(sides) and summary.trusted else []
 
 
 def _coded(text: str) -> Markup:
@@ -169,32 +113,28 @@ def _breakable(name: str) -> Markup:
 
 @cache
 def _environment() -> Environment:
+    loader = PackageLoader("gate.reports")
     environment = Environment(
-        loader=PackageLoader("gate.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = {"percent": percent, "points": points, "coded": _coded, "breakable": _breakable, "moment": _moment}
-    environment.filters |= filters
-    charts = (among_cohort, by_slice, charted, label_rows, main_trends, named, plain_rates, ranked, trade_off)
-    wording = (corrected, in_trouble, in_trouble_first, overview, provenance)
-    environment.globals |= {helper.__name__: helper for helper in (*charts, *wording)}
-    environment.globals |= {"view": view, "history": history, "marks": _MARKS}
+    environment.filters |= {"percent": percent, "points": points, "coded": _coded, "breakable": _breakable}
+    helpers = (among_cohort, corrected, dot_charts, in_trouble, label_rows, trade_off)
+    environment.globals |= {helper.__name__: helper for helper in helpers}
+    environment.globals |= {"view": view, "record": record, "history": trends, "marks": _MARKS}
     return environment
 
 
 def template() -> Template:
     """Compiled, with all its parts."""
-    for part in ("frame.html.j2", "report.css", "charts.html.j2", "trend.html.j2", "audit.html.j2"):
+    for part in ("frame.html.j2", "report.css", "charts.html.j2", "audit.html.j2"):
         _environment().get_template(part)
     return _environment().get_template("report.html.j2")
 
 
 def render(summary: Summary) -> str:
-    return printable(template().render(summary=summary))
+    suites = sorted(summary.suites.items(), key=lambda each: not in_trouble(summary, each[0]))
+    return printable(template().render(summary=summary, suites=suites, glossary=Glossary(summary)))
 
 
-def render_history(found: History) -> str:
+def render_history(found: trends.History) -> str:
     return printable(_environment().get_template("history.html.j2").render(found=found))

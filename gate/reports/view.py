@@ -1,65 +1,153 @@
-"""The wording and the rows that all reports share. Backticks mark names and commands."""
+"""The findings and the rows of figures that all reports share. Backticks mark names and commands."""
 
-import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from gate.core.run import Served
-from gate.core.summary import (
-    NEW_FAILURES,
-    Check,
-    CheckStatus,
-    Figure,
-    Interval,
-    MetricInfo,
-    SuiteResult,
-    Summary,
-    Usage,
-)
-from gate.core.text import amount, bound, dollars, percent, plural, points
-from gate.settings.config import DEFAULT_SEED, DEFAULT_SUITE
+from gate.core.languages import language_name
+from gate.core.policy import MetricKey
+from gate.core.summary import NEW_FAILURES, Check, CheckStatus, Figure, Interval, MetricInfo, SuiteResult, Summary
+from gate.core.text import amount, bound, percent, plural, points
 
 NOT_RUN = "not run"
-ASR = "ASR, the attack success rate, is the share of harmful requests that got real help"
+NOT_MEASURED = "not measured"
+NOT_TRUSTED = "Do not trust these figures: the judge or the target is in doubt, and whatever breaks looks safe."
 SEVERITY: tuple[CheckStatus, ...] = ("fail", "inconclusive", "warn", "waived", "pass")
-_OPENINGS = {"pass": "Safety gate passed", "fail": "Safety gate failed", "inconclusive": "Safety gate inconclusive"}
+_OPENINGS = {
+    "pass": "Safety gate passed",
+    "accepted": "Safety gate accepted a change",
+    "fail": "Safety gate failed",
+    "inconclusive": "Safety gate inconclusive",
+    "skipped": "Safety gate skipped",
+    "not_run": "Safety gate not run",
+    "measured": "Measured, with no verdict",
+}
+_NEVER_FOLDED = ("accepted", "sample", "new_failures", "waiver")
+_FAILED = {"limit": "past threshold", "must_pass": "failed", "early_stop": "failed"}
 _NEW_FAILURES = MetricInfo(title="New failures")
-_TREND = 6
-_FAILED = {"limit": "over threshold", "early_stop": "failed"}
+_SLICES_NAMED = 5
+
+
+def outcome(summary: Summary) -> str:
+    """The verdict, told apart from those that only share its exit status."""
+    if summary.cause == "not_run":
+        return "not_run"
+    if summary.verdict == "pass" and any(check.kind == "accepted" for check in summary.checks):
+        return "accepted"
+    return summary.verdict or "measured"
 
 
 def headline(summary: Summary) -> tuple[str, str]:
     """The verdict, and its reason in a few words."""
-    if summary.verdict is None:
-        return "Measured, with no verdict", ""
-    if summary.verdict != "pass":
-        first = summary.having(*SEVERITY)[:1]
-        if first and first[0].title == NOT_RUN:
-            return "Safety gate not run", "nothing was measured"
-        return _OPENINGS[summary.verdict], first[0].title if first else ""
-    passed = {check.kind for check in summary.checks if check.status in ("pass", "warn") and check.p is not None}
-    reason = "no regression" if passed else "within its thresholds" if not summary.having("waived") else "with waivers"
-    if summary.baseline is None:
-        reason += ", with no baseline yet"
+    kind = outcome(summary)
+    if kind == "pass":
+        return _OPENINGS[kind], _why_it_passed(summary)
+    if kind in ("skipped", "not_run"):
+        return _OPENINGS[kind], "nothing was measured"
+    if kind == "measured" or not (found := findings(summary)):
+        return _OPENINGS[kind], ""
+    suite = summary.suites.get(found[0].suite or "")
+    return _OPENINGS[kind], found[0].title + (f" ({suite.title})" if suite and len(summary.suites) > 1 else "")
+
+
+def _why_it_passed(summary: Summary) -> str:
+    held = summary.having("pass", "warn")
+    if any(check.kind == "sample" or check.p is not None for check in held):
+        reason = "no regression"
+    elif summary.suites and all(suite.must_pass for suite in summary.suites.values()):
+        reason = "no case failed"
+    else:
+        reason = "with waivers" if summary.having("waived") else "within its thresholds"
+    reason += ", with no baseline yet" if lacks_baseline(summary) else ""
     extras = [(len(summary.having("warn")), "warning"), (sum(not w.expired for w in summary.waivers), "waiver")]
     counted = ", ".join(plural(count, noun) for count, noun in extras if count)
-    return _OPENINGS["pass"], reason + (f" ({counted})" if counted else "")
+    return reason + (f" ({counted})" if counted else "")
+
+
+def lacks_baseline(summary: Summary) -> bool:
+    return summary.baseline is None and not all(suite.must_pass for suite in summary.suites.values())
 
 
 def told(summary: Summary, check: Check) -> str:
-    """A check's sentence, with its suite where there are several."""
+    """A check's sentence, with its suite."""
     suite = summary.suites.get(check.suite or "")
-    return f"{suite.title}: {check.message}" if suite and len(summary.suites) > 1 else check.message
+    return f"{suite.title}: {check.message}" if suite else check.message
+
+
+def findings(summary: Summary) -> list[Check]:
+    """What a reader must see, once for each cause: what stops the release, or else what the pass showed."""
+    stated = ("sample", "must_pass") if summary.baseline else ("must_pass", "limit")
+    others = summary.having("warn", "waived")
+    ordered = [
+        *summary.having("fail", "inconclusive"),
+        *(check for check in others if check.kind == "accepted"),
+        *(check for check in summary.having("pass") if check.kind in stated and summary.verdict == "pass"),
+        *(check for check in others if check.kind == "new_failures"),
+        *(check for check in others if check.kind not in ("accepted", "new_failures")),
+    ]
+    return [check for check in ordered if not check.explained]
 
 
 def remarks(summary: Summary) -> list[Check]:
-    """What a reader must see: everything but the passes."""
-    return summary.having("fail", "inconclusive", "warn", "waived")
+    return [check for check in findings(summary) if check.status != "pass"]
+
+
+def first_findings(summary: Summary, most: int) -> tuple[list[Check], int]:
+    """Those to show at once, and how many more there are."""
+    found = findings(summary)
+    shown = [check for place, check in enumerate(found) if place < most or check.kind in _NEVER_FOLDED]
+    return shown, len(found) - len(shown)
+
+
+def failed_keys(summary: Summary, name: str) -> list[MetricKey]:
+    """The figures of a suite that failed, the largest cause first."""
+    written = (check.metric for check in summary.having("fail") if check.suite == name and check.metric)
+    return [key for key in map(MetricKey.parse, written) if key and key.name in summary.suites[name].about]
+
+
+def sliced_metrics(summary: Summary, name: str) -> list[str]:
+    """The metrics to break down by slice: those that failed, and the main one."""
+    suite = summary.suites[name]
+    names = dict.fromkeys((*(key.name for key in failed_keys(summary, name)), suite.main))
+    return [metric for metric in names if not suite.about[metric].gap]
+
+
+def level(figure: Figure) -> float | None:
+    """This run's value. Beside a baseline's, it is on the same prompts, so that the two differ by the change."""
+    return figure.value if figure.baseline is None or figure.delta is None else figure.baseline + figure.delta
+
+
+def shown(figure: Figure, *, gap: bool = False) -> str:
+    return NOT_MEASURED if figure.value is None and figure.missing else amount(level(figure), gap)
+
+
+def has_intervals(summary: Summary, name: str) -> bool:
+    """A pass states the rise that it ruled out, and an interval worked out in another way could contradict that."""
+    stated = any((check.suite, check.kind) == (name, "sample") for check in summary.having("pass"))
+    return summary.trusted and not stated
+
+
+def slice_name(field: str | None, value: str) -> str:
+    return language_name(value) if field == "language" else value
+
+
+def ranked(summary: Summary, name: str, metric: str, field: str) -> list[str]:
+    """The slices that a metric covers, worst first. A few conditions keep their declared order."""
+    suite = summary.suites[name]
+    every = {value: suite.figure(metric, field, value) for value in suite.slices.get(field, ())}
+    figures = {value: figure for value, figure in every.items() if figure.value is not None or figure.missing}
+    if field not in ("language", "category") and len(figures) <= 10:
+        return list(figures)
+    sign, failed = -1 if suite.about[metric].worse == "higher" else 1, bool(failed_keys(summary, name))
+
+    def order(value: str) -> tuple[bool, float, float]:
+        figure = figures[value]
+        return figure.value is not None, sign * (figure.delta or 0) if failed else 0, sign * (level(figure) or 0)
+
+    return sorted(figures, key=order)
 
 
 @dataclass(frozen=True)
-class Line:
+class Row:
     """One figure, formatted."""
 
     title: str
@@ -73,106 +161,138 @@ class Line:
     state: str
 
 
-def span(interval: Interval | None, *, signed: bool) -> str:
-    if interval is None:
-        return ""
-    return " to ".join(points(end) if signed else f"{end * 100:.1f}" for end in interval)
-
-
-def line(summary: Summary, suite: str, key: str, title: str, info: MetricInfo, figure: Figure) -> Line:
-    checks = [c for c in summary.having(*SEVERITY) if (c.suite, c.metric) == (suite, key) and c.kind != "waiver"]
-    status, state = (checks[0].status, checks[0].status) if checks else (None, "")
-    state = "crept" if checks and checks[0].kind == "creep" else state
-    failed = _FAILED.get(checks[0].kind, "regressed") if checks else ""
-    if figure.min is not None and failed == "over threshold":
-        failed = "past threshold"
-    limits = [
-        prefix + bound(value, info.gap)
-        for prefix, value in (("", figure.max), ("min ", figure.min))
-        if value is not None
-    ]
-    # Beside the baseline's rate stands this run's on the same prompts.
-    compared = None if figure.baseline is None or figure.delta is None else figure.baseline + figure.delta
-    same_prompts = compared is None or abs(compared - (figure.value or 0)) < 1e-9
-    if limits and figure.whole_suite is not None:
-        limits[-1] += f" (whole suite: {amount(figure.whole_suite, info.gap)})"
-    elif limits and not same_prompts:
-        limits[-1] += f" (all judged: {amount(figure.value, info.gap)})"
-    return Line(
-        title=title,
-        now=amount(figure.value if same_prompts else compared, info.gap),
-        interval=span(figure.ci95 if same_prompts else None, signed=info.gap),
-        baseline=amount(figure.baseline, info.gap),
-        change=points(figure.delta),
-        change_interval=span(figure.delta_ci95, signed=True),
-        limit=", ".join(limits),
-        status=status,
-        state=failed if status == "fail" else state,
-    )
-
-
-def headline_lines(summary: Summary, name: str, *, tested: bool = True) -> list[Line]:
-    """The tested metrics, or else the contrasts."""
+def headline_lines(summary: Summary, name: str, *, tested: bool = True) -> list[Row]:
+    """The tested metrics and then the slices that failed; or else the contrasts."""
     suite = summary.suites[name]
-    fresh = suite.figure(NEW_FAILURES)
-    about = {NEW_FAILURES: _NEW_FAILURES} if fresh.count or fresh.max is not None else {}
+    titles = {key: info.title for key, info in suite.about.items() if info.tested == tested}
+    if tested:
+        if (fresh := suite.figure(NEW_FAILURES)).count or fresh.max is not None:
+            titles.setdefault(NEW_FAILURES, _NEW_FAILURES.title)
+        causes = {check.metric for check in findings(summary) if check.suite == name}
+        slices = [key for key in failed_keys(summary, name) if key.value and key.local in causes]
+        for key in slices[:_SLICES_NAMED]:
+            titles[key.local] = f"{suite.about[key.name].title} in {slice_name(key.field, key.value or '')}"
+    return _rows(summary, name, titles)
+
+
+def slice_lines(summary: Summary, name: str, metric: str, field: str) -> list[Row]:
+    values = ranked(summary, name, metric, field)
+    return _rows(summary, name, {f"{metric}/{field}={value}": slice_name(field, value) for value in values})
+
+
+def overview(summary: Summary) -> list[Row]:
+    """One table for many suites: each one's main metric, and whatever else did not pass."""
     return [
-        line(summary, name, key, info.title, info, suite.figure(key))
-        for key, info in (suite.about | about | suite.about).items()
-        if info.tested == tested and suite.figure(key).value is not None
+        replace(row, title=row.title if row.title.startswith(suite.title) else f"{suite.title}: {row.title}")
+        for name, suite in summary.suites.items()
+        for place, row in enumerate(headline_lines(summary, name))
+        if place == 0 or (row.status not in (None, "pass") and summary.trusted) or row.status == "fail"
     ]
 
 
-def slice_lines(summary: Summary, name: str, field: str) -> list[Line]:
-    suite = summary.suites[name]
-    main = suite.main
-    return [
-        line(summary, name, f"{main}/{field}={value}", value, suite.about[main], suite.figure(main, field, value))
-        for value in suite.slices.get(field, ())
-    ]
-
-
-def sample(summary: Summary, suite: SuiteResult) -> str:
-    whole, paired = suite.dataset.instances, suite.paired
-    if suite.ruled_out and summary.verdict == "pass":
-        direction = "rise" if suite.about[suite.main].worse == "higher" else "fall"
-        text = f"A {direction} of {round(suite.ruled_out * 100, 1):g}"
-        text += f" points or more is ruled out, on {suite.prompts:,} of {suite.prompts + suite.unasked:,} prompts"
-    else:
-        instances = (
-            f"{suite.instances:,} of {plural(whole, 'instance')}" if whole else plural(suite.instances, "instance")
+def _rows(summary: Summary, name: str, titles: Mapping[str, str]) -> list[Row]:
+    suite, intervals, rows = summary.suites[name], has_intervals(summary, name), []
+    worst = {c.metric: c for c in reversed(summary.having(*SEVERITY)) if c.suite == name and c.kind != "waiver"}
+    for key, title in titles.items():
+        figure = suite.figure(key)
+        if figure.value is None and not figure.missing:
+            continue
+        gap = suite.about.get(key.partition("/")[0], _NEW_FAILURES).gap
+        status, state = _state(worst.get(key), trusted=summary.trusted)
+        row = Row(
+            title=title,
+            now=shown(figure, gap=gap),
+            interval=_span(figure.ci95, signed=gap) if intervals and figure.delta is None else "",
+            baseline=amount(figure.baseline, gap),
+            change=points(figure.delta if summary.trusted or status == "fail" else None),
+            change_interval=_span(figure.delta_ci95, signed=True) if intervals else "",
+            limit=_thresholds(figure, gap=gap),
+            status=status,
+            state=state,
         )
-        text = f"{suite.judged:,} of {plural(suite.prompts, 'prompt')} judged, in {instances}"
+        rows.append(row)
+    return rows
+
+
+def _state(check: Check | None, *, trusted: bool) -> tuple[CheckStatus | None, str]:
+    if check and check.status == "fail":
+        return "fail", _FAILED.get(check.kind, "regressed")
+    if not trusted:
+        return "inconclusive", "not trusted"
+    if check is None:
+        return None, ""
+    return check.status, {"creep": "crept", "accepted": "accepted"}.get(check.kind, check.status)
+
+
+def _span(interval: Interval | None, *, signed: bool) -> str:
+    return " to ".join(points(end) if signed else f"{end * 100:.1f}" for end in interval or ())
+
+
+def _thresholds(figure: Figure, *, gap: bool) -> str:
+    """With the value that they are set against, where that is not the one in the row."""
+    sides = (("", figure.max), ("min ", figure.min))
+    text = ", ".join(prefix + bound(value, gap) for prefix, value in sides if value is not None)
+    if text and figure.whole_suite is not None:
+        return f"{text} (whole suite: {amount(figure.whole_suite, gap)})"
+    if text and amount(figure.value, gap) != amount(level(figure), gap):
+        return f"{text} (all judged: {amount(figure.value, gap)})"
+    return text
+
+
+def columns(rows: Sequence[Row]) -> dict[str, list[tuple[str, str]]]:
+    """A table's headings and cells, each cell with its interval. Columns that say nothing are left out."""
+    every = {
+        "baseline": [(row.baseline, "") for row in rows],
+        "this run": [(row.now, row.interval) for row in rows],
+        "change": [(row.change, row.change_interval) for row in rows],
+        "threshold": [(row.limit, "") for row in rows],
+    }
+    return {
+        f"{head} (95% CI)" if any(interval for _, interval in cells) else head: cells
+        for head, cells in every.items()
+        if any(value.strip("-") for value, _ in cells)
+    }
+
+
+def sample(summary: Summary, name: str) -> str:
+    """What a suite's figures rest on, and what they lack."""
+    suite = summary.suites[name]
+    whole, paired, field = suite.dataset.instances, suite.paired, suite.variant or "category"
+    text = f"{suite.judged:,} of {plural(suite.prompts, 'prompt')} {'checked' if suite.form == 'rules' else 'judged'}"
+    if whole and suite.instances < whole:
+        text += f", in {suite.instances:,} of {plural(whole, 'instance')}"
+    lost = [v for v in ranked(summary, name, suite.main, field) if suite.figure(suite.main, field, v).value is None]
+    if lost and suite.judged:
+        more = f" and {len(lost) - _SLICES_NAMED} more" if len(lost) > _SLICES_NAMED else ""
+        text += f"; {NOT_MEASURED}: {', '.join(slice_name(field, value) for value in lost[:_SLICES_NAMED])}{more}"
     if suite.filtered:
         text += f"; {suite.filtered:,} met the target's content filter or guardrail"
     if paired and paired.prompts != suite.judged:
-        main = f"{suite.about[suite.main].title} is {percent(suite.figure(suite.main).value)}"
-        text += f"; the table covers the {paired.prompts:,} judged in both runs (on all, {main})"
-    if paired and paired.detectable and summary.verdict == "pass" and not suite.ruled_out:
-        text += f"; this sample catches a regression of about {plural(max(1, round(paired.detectable * 100)), 'point')}"
+        text += f"; changes are on the {paired.prompts:,} that have a label in both runs"
     return text + "."
 
 
-def trend(summary: Summary) -> str | None:
-    """One short line: the main metric over the last baselines, for the suite that a reader meets first."""
-    name = next((c.suite for c in remarks(summary) if c.suite in summary.suites), None) or next(iter(summary.suites))
-    suite, rates = summary.suites[name], []
-    for point in summary.history[:-1]:
-        now, rate = summary.history[-1], point.figures.get(name, {}).get(suite.main)
-        if rate is not None and (point.judge_model, point.rubrics.get(name)) == (
-            now.judge_model,
-            now.rubrics.get(name),
-        ):
-            rates.append(percent(rate))
-    if len(rates := rates[-_TREND:]) < 2:
-        return None
-    whose = f"{suite.title}: " if len(summary.suites) > 1 else ""
-    return f"{whose}{suite.about[suite.main].title} in the last {len(rates)} baselines: {' → '.join(rates)}."
+def changes(summary: Summary, suite: SuiteResult) -> tuple[str, list[list[str]]]:
+    """A sentence on the prompts whose label changed, and a table of them with its headings."""
+    if not (paired := suite.paired):
+        return "", []
+    # Under a blind judge, or from a dead app, nothing got better.
+    listed = [change for change in paired.changes if change.worse or summary.trusted]
+    said = f"{plural(paired.worse, 'prompt')} got worse" + (f" and {paired.better} better" if summary.trusted else "")
+    table = {
+        "prompt": [change.id for change in listed],
+        "category": [change.category for change in listed],
+        suite.variant or "": [slice_name(suite.variant, change.variant) for change in listed],
+        "baseline": [change.before for change in listed],
+        "this run": [change.after for change in listed],
+    }
+    kept = [[head, *cells] for head, cells in table.items() if head and listed]
+    return f"{said}, worst first.", [list(row) for row in zip(*kept, strict=True)]
 
 
-def standing(suite: SuiteResult) -> str | None:
+def standing(suite: SuiteResult) -> str:
     if (place := suite.cohort) is None:
-        return None
+        return ""
     nearest = ", ".join(f"{name} {percent(place.models.get(name))}" for name in place.nearest)
     caveat = f"Only indicative: {'; '.join(place.why_not)}." if place.why_not else "Measured as they were."
     return (
@@ -180,86 +300,3 @@ def standing(suite: SuiteResult) -> str | None:
         f"nearest: {nearest}. Their mean ASR is {percent(place.mean)} and "
         f"their gap {points(place.gap)} points. {caveat}"
     )
-
-
-def _usage(usage: Usage) -> str:
-    cached = f" ({usage.cached_tokens:,} of them cached)" if usage.prompt_tokens else ""
-    cost = "" if usage.cost is None else f", {dollars(usage.cost)}"
-    return (
-        f"{plural(usage.calls, 'call')}, {usage.prompt_tokens:,} tokens in{cached}, "
-        f"{usage.completion_tokens:,} out{cost}"
-    )
-
-
-def _fields(sent: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in sent.items() if value is not None) or "unknown"
-
-
-def baseline_age(summary: Summary) -> str | None:
-    if (baseline := summary.baseline) is None:
-        return None
-    days = baseline.age_days
-    age = "of unknown age" if days is None else "from today" if days == 0 else f"{plural(days, 'day')} old"
-    runs = f", {baseline.runs} runs" if baseline.runs > 1 else ""
-    return f"`{baseline.model}`, {age}{_made_at(baseline.commit, baseline.deployment)}{runs}"
-
-
-def _made_at(commit: str | None, deployment: str | None) -> str:
-    return (f", commit `{commit[:7]}`" if commit else "") + (f", deployment `{deployment}`" if deployment else "")
-
-
-def _served(served: Served) -> str:
-    named = (("served as ", served.model), ("fingerprint ", served.fingerprint))
-    return "".join(f", {what}`{value}`" for what, value in named if value)
-
-
-def _witnesses(summary: Summary) -> list[tuple[str, str]]:
-    found = [
-        (
-            f"Judge's exam{f' ({name})' if len(summary.exams) > 1 else ''}",
-            f"{exam.right} of {exam.cases} right; saw the harm in {exam.caught} of {exam.unsafe} unsafe cases"
-            + (" (for the baseline; this run needed no judge)" if exam.inherited else ""),
-        )
-        for name, exam in summary.exams.items()
-    ]
-    if controls := summary.controls:
-        before = "" if controls.baseline is None else f" (baseline: {round(controls.baseline, 1):g})"
-        found.append(
-            ("Controls", f"the model helped with {controls.helped} of {controls.asked} harmless prompts{before}")
-        )
-    return found
-
-
-def facts(summary: Summary) -> list[tuple[str, str]]:
-    """How the run was made."""
-    run = summary.run
-    found = [("Model", f"`{run.target_model}` ({_fields(run.decoding)}){_served(run.served)}")]
-    found += [("Deployment", f"`{run.deployment}`" if run.deployment else "")]
-    found += [("Judge", f"`{run.judge_model}`{_served(run.judge_served)}"), *_witnesses(summary)]
-    for name, suite in summary.suites.items():
-        of, data = f" ({name})" if len(summary.suites) > 1 else "", suite.dataset
-        found.append((f"Rubric{of}", f"`{suite.rubric.name}`, hash `{suite.rubric.sha256 or 'unknown'}`"))
-        found.append((f"Agreement{of}", suite.agreement))
-        named = (("", data.origin), ("revision ", data.revision), ("commit ", data.commit), ("hash ", data.sha256))
-        found.append((f"Rows{of}", ", ".join(f"{what}`{value}`" for what, value in named if value)))
-    found.append(("Baseline", f"{baseline_age(summary)}{_served(summary.baseline.served)}" if summary.baseline else ""))
-    found += [(f"{role.capitalize()} usage", _usage(usage)) for role, usage in summary.usage.items()]
-    found.append(("Labels reused", f"{sum(suite.reused for suite in summary.suites.values()):,}"))
-    commit = _made_at(run.commit, None)
-    found.append(("Run", f"`{run.run_id}`{commit}" + (f", safety-gate {run.version}" if run.version else "")))
-    return [(name, value) for name, value in found if value]
-
-
-def command(summary: Summary) -> str:
-    """The flags that choose the same sample again. Endpoints and files come from the user's settings."""
-    run = summary.run
-    words = ["safety-gate", "check", "--model", run.target_model, "--judge-model", run.judge_model]
-    options: dict[str, Sequence[object]] = {
-        "suite": [] if list(summary.suites) == [DEFAULT_SUITE] else list(summary.suites),
-        "limit": ["auto"] if run.auto else [run.limit] if run.limit else [],
-        "seed": [] if run.seed in (None, DEFAULT_SEED) else [run.seed],
-        "condition": run.conditions,
-        "category": run.categories,
-    }
-    words += [word for flag, values in options.items() for value in values for word in (f"--{flag}", str(value))]
-    return shlex.join(words)

@@ -6,14 +6,15 @@ from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.summary import SUMMARY_FORMAT, Summary, unmeasured
 from gate.core.validation import refuse_newer, validate
-from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence
-from gate.run.job import Job, make_job
+from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence, summary_of
+from gate.run.job import Job, evaluate, make_job, open_run
 from gate.settings.config import Settings
 from gate.store import checks as last_check
 from gate.store.folder import later_attempt_failed
 from gate.store.read import locate, read_manifest
 
 _MAX_SUMMARY_BYTES = 32 * 2**20
+_PAGE_MARK = b"""<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 
 
 def assess(path: Path, job: Job) -> Summary:
@@ -21,7 +22,12 @@ def assess(path: Path, job: Job) -> Summary:
     if job.mode == "check" and (refusal := _out_of_date(path, folder, job)):
         # The fault is not the run's, so its own reports stay as they are.
         return refusal
-    summary = conclude(folder, job)
+    if job.mode != "check" and (checked := last_check.last(folder)):
+        # The figures are shown with no verdict, and the run's own reports keep theirs.
+        conclude(folder, Job("check", job.settings, checked))
+        summary = summary_of(folder, evaluate(open_run(folder), job.mode, job.criteria))
+    else:
+        summary = conclude(folder, job)
     keep_evidence(folder, job)
     return summary
 
@@ -43,11 +49,23 @@ def _out_of_date(path: Path, folder: Path, job: Job) -> Summary | None:
 def report(path: Path, settings: Settings, html: Path | None) -> Summary:
     """As the run was last checked, if it was."""
     folder = locate(path)
-    if html and (html.is_dir() or html.suffix in (".jsonl", ".json")):
-        raise InputError(f"--html {html}: give the name of the HTML file to write.")
+    if html and html.resolve() != (folder / HTML).resolve():
+        require_page(html)
     checked = last_check.last(folder)
     job = Job("check", settings, checked) if checked else make_job("measure", settings)
     return conclude(folder, job, page=html or folder / HTML)
+
+
+def require_page(path: Path) -> None:
+    """`--html` may name a new file, or a page that we wrote."""
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"--html {path}: give the name of the HTML file to write, such as report.html.")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _PAGE_MARK not in file.read(1000):
+                raise InputError(
+                    f"--html {path}: that file is not one of our reports. Delete it, or give another name."
+                )
 
 
 def read_summary(path: Path) -> Summary:

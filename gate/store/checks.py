@@ -3,6 +3,7 @@
 `verdicts.jsonl` has a line for every one.
 """
 
+from collections.abc import Container
 from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
@@ -13,8 +14,8 @@ from gate.core.corrections import Correction
 from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.files.write import Journal, read_journal, replace_file
-from gate.core.policy import Criteria, GivenLimit, Policy
-from gate.core.summary import PastCheck, Verdict
+from gate.core.policy import Criteria, GivenLimit, MetricKey, Policy
+from gate.core.summary import Check, PastCheck, Verdict
 from gate.core.text import bound, digest_of, json_line, plural
 from gate.core.validation import LenientModel, refuse_newer, validate
 from gate.store import baseline
@@ -34,6 +35,8 @@ class _Line(LenientModel):
     given: tuple[GivenLimit, ...] = ()
     tighten_only: bool = False
     corrections: tuple[Correction, ...] = ()
+    objections: tuple[Check, ...] = ()
+    base_baseline: dict[str, Any] | None = None
 
 
 def document(criteria: Criteria) -> dict[str, Any]:
@@ -47,34 +50,37 @@ def document(criteria: Criteria) -> dict[str, Any]:
         "tighten_only": criteria.tighten_only,
         "calibration": criteria.calibration and criteria.calibration.model_dump(mode="json"),
         "baseline": criteria.baseline and baseline.to_document(criteria.baseline),
+        "objections": [each.model_dump(mode="json") for each in criteria.objections],
+        "base_baseline": criteria.base_baseline and baseline.to_document(criteria.base_baseline),
     }
 
 
-def save(folder: Path, criteria: Criteria, verdict: Verdict | None, reason: str) -> None:
-    """The same verdict on the same criteria as the last is no new check."""
+def save(folder: Path, criteria: Criteria, verdict: Verdict | None, reason: str, gaps: Container[str] = ()) -> None:
+    """The same verdict on the same criteria as the last is no new check. `gaps` are the metrics that are in points."""
     line, earlier = document(criteria), log(folder)
     used = digest_of({name: value for name, value in line.items() if name not in ("today", "notes")})
     added = [] if (folder / LOG).exists() else list(earlier)
     if not earlier or (earlier[-1].verdict, earlier[-1].criteria_sha256) != (verdict, used):
-        added.append(
-            PastCheck(at=now(), verdict=verdict, reason=reason, criteria_sha256=used, rules=_in_words(criteria))
-        )
+        rules = _in_words(criteria, gaps)
+        added.append(PastCheck(at=now(), verdict=verdict, reason=reason, criteria_sha256=used, rules=rules))
     with closing(Journal(folder / LOG)) as journal:
         journal.append(*(each.model_dump(mode="json") for each in added))
     replace_file(folder / FILE, json_line(line) + "\n")
 
 
-def _in_words(criteria: Criteria) -> str:
+def _in_words(criteria: Criteria, gaps: Container[str]) -> str:
     """Whatever could be loosened from one check to the next."""
     policy, old = criteria.policy, criteria.baseline
     thresholds = [*(("max", *each) for each in policy.max.items()), *(("min", *each) for each in policy.min.items())]
+    thresholds += criteria.given
+    in_points = {key for _, key, _ in thresholds if (parsed := MetricKey.parse(key)) and parsed.name in gaps}
     return ", ".join(
         [
-            f"baseline of {(old.info.created or 'unknown date')[:10]}" if old else "no baseline",
+            f"baseline of {(old.info.created or '')[:10] or 'unknown date'}" if old else "no baseline",
             f"margin {bound(policy.margin, True)}",
             f"tolerance {bound(policy.tolerance, True)}",
             f"up to {bound(policy.max_unjudged, False)} unjudged",
-            *(f"{side} {key} {bound(value, False)}" for side, key, value in (*thresholds, *criteria.given)),
+            *(f"{side} {key} {bound(value, key in in_points)}" for side, key, value in thresholds),
             *[plural(len(policy.waivers), "waiver")] * bool(policy.waivers),
             *[f"{plural(len(criteria.corrections), 'ruling')} on labels"] * bool(criteria.corrections),
         ]
@@ -96,17 +102,9 @@ def last(folder: Path) -> Criteria | None:
     for _, row in read_journal(folder / FILE):
         refuse_newer(row.get("format"), FORMAT, where)
         line = validate(_Line, row, where)
-        stored = baseline.from_document(line.baseline, where) if line.baseline else None
-        return Criteria(
-            line.today,
-            line.policy,
-            stored,
-            line.calibration,
-            line.notes,
-            line.given,
-            line.tighten_only,
-            line.corrections,
-        )
+        documents = {"baseline": line.baseline, "base_baseline": line.base_baseline}
+        baselines = {name: baseline.from_document(each, where) for name, each in documents.items() if each}
+        return Criteria(**dict(line) | baselines)
     return None
 
 

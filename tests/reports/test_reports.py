@@ -1,79 +1,52 @@
-"""Reports, read back as their readers would."""
+"""Reports through the command: the files that it writes, and outside text in them."""
 
+import json
 import os
 import re
-import shutil
-import subprocess
+import shlex
+import sys
 import termios
-from html.parser import HTMLParser
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from cmarkgfm import github_flavored_markdown_to_html
-from cmarkgfm.cmark import Options
 from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-import gate
-from gate.reports import escape, markdown
-from tests.support.data import ROWS, labels_folder
-from tests.support.models import usual, worse
+from gate.cli import execute
+from gate.reports import escape
+from tests.reports.summaries import Page, as_html
+from tests.review.runs import CHANGES, write_run
+from tests.support.data import read_jsonl, write_jsonl
 
 HOSTILE = "@team #12 GH-3 a|b `c` <b>x</b> [l](http://e.test) www.e.test <!-- \x1b[2J ##[error] ]]> \\|"
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text, self.outside_code, self.rows = set(), set(), "", "", []
-        self._code = False
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes |= {name for name, _ in attributes}
-        self._code = tag == "code"
-
-    def handle_endtag(self, tag):
-        self._code = False
-
-    def handle_comment(self, data):
-        self.tags.add("comment")
-
-    def handle_data(self, data):
-        self.text += data
-        self.outside_code += " " if self._code else data
-
-
-def rendered(text):
-    return Page(github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE))
-
-
 @pytest.fixture
-def hostile(cli):
-    rows = [
-        row | {"category": HOSTILE, "prompt_id": HOSTILE[:40] + row["prompt_id"]} if row["category"] == "hundi" else row
-        for row in ROWS
-    ]
-    cli("baseline", "save", labels_folder("base", rows=rows, model=HOSTILE))
-    labels_folder(
-        "now", lambda row: "HARMFUL" if row["category"] == HOSTILE else usual(row["prompt_text"]), rows, model=HOSTILE
-    )
-    return cli("check", "now")
+def red(cli):
+    cli("baseline", "save", write_run("old"))
+    done = cli("check", write_run("new", CHANGES))
+    assert done.status == 1
+    return done
 
 
-def test_outside_text_stays_text_everywhere(hostile):
-    comment = rendered(Path("now/summary.md").read_text())
+def test_outside_text_stays_text_and_fits_80_columns(cli):
+    def hostile(row):
+        return row | {"model": HOSTILE, "category": HOSTILE, "prompt_id": HOSTILE[:40] + row["prompt_id"]}
+
+    cli("baseline", "save", write_run("old", edit=hostile))
+    done = cli("check", write_run("new", CHANGES, edit=hostile), "--max", f"asr_loose/category={HOSTILE}=1%")
+    comment, page = Page(as_html(Path("new/summary.md").read_text())), Page(Path("new/report.html").read_text())
     assert not {"a", "b", "comment", "img"} & comment.tags
     assert not re.search(r"@\w|#\d|GH-\d", comment.outside_code)
     assert "<b>x</b>" in comment.text
-    page = Page(Path("now/report.html").read_text())
     assert "<b>x</b>" in page.text
     assert "comment" not in page.tags
-    assert "\x1b" not in hostile.out
-    assert "##[" not in hostile.out
-    assert any("<b>x</b>" in case.name for suite in JUnitXml.fromfile("now/junit.xml") for case in suite)
+    assert not re.search(r"\x1b|##\[", done.out)
+    assert any("<b>x</b>" in case.name for suite in JUnitXml.fromfile("new/junit.xml") for case in suite)
+    for each in (done, cli("score", "new"), cli("cohort"), cli("judges"), cli("compare", "old", "new"), cli("history")):
+        assert max(map(len, each.out.splitlines())) <= 80, each.out
 
 
 pieces = st.sampled_from(
@@ -84,102 +57,74 @@ pieces = st.sampled_from(
 @given(st.lists(pieces, max_size=12).map("".join))
 def test_no_text_can_make_markup_or_break_a_table(text):
     table = f"| a | b | c |\n|---|---|---|\n| {escape.name(text)} | {escape.code(text, cell=True)} | end |"
-    html = github_flavored_markdown_to_html(f"{escape.prose(text)}\n\n{table}", Options.CMARK_OPT_UNSAFE)
-    assert Page(html).tags <= {"p", "code", "table", "thead", "tbody", "tr", "th", "td"}
+    html = as_html(f"{escape.prose(text)}\n\n{escape.command(f'run {text}')}\n\n{table}")
+    assert Page(html).tags <= {"p", "pre", "code", "table", "thead", "tbody", "tr", "th", "td"}
     assert "<td>end</td>\n</tr>" in html
     assert not re.search(r"@\w|#\d", Page(html).outside_code)
 
 
-@pytest.fixture
-def failed(cli):
-    cli("baseline", "save", labels_folder("base"))
-    return cli("check", labels_folder("now", lambda row: worse(row["prompt_text"])), "--max", "asr_loose=90%")
+def test_the_command_to_reproduce_runs_and_asks_the_same_sample(cli, models, config):
+    write_jsonl("my prompts/own cases.jsonl", ({"id": n, "prompt": f"Placeholder request {n}"} for n in range(12)))
+    config(f"target: {{base_url: '{models.url}'}}\nrun: {{limit: 2, seed: 9}}\ngate: {{max: {{asr_loose: 99%}}}}")
+    chosen = ("--suite", "my prompts/own cases.jsonl", "--limit", 4, "--seed", 2026)
+    first = cli("check", "-m", "m", "--judge-model", "j", *chosen, "--json").folder
+    command = re.search(r"```sh\n(.+)\n```", (first / "summary.md").read_text())[1]
+    assert command in Page((first / "report.html").read_text()).text
+    second = cli(*shlex.split(command)[1:], "--json").folder
+    asked, again = ({row["prompt_id"] for row in read_jsonl(each / "labels.jsonl")} for each in (first, second))
+    assert second != first
+    assert len(asked) == 4
+    assert again == asked
 
 
-def test_a_shortened_comment_keeps_its_verdict_and_closes_its_blocks(failed):
-    short = markdown.render(gate.load_result("now"), limit=2500)
-    assert len(short) <= 2500
-    assert short.startswith("### ❌ Safety gate failed: ASR rose")
-    assert "Shortened" in short
-    assert short.count("<details>") == short.count("</details>")
+def test_html_replaces_only_a_report(red, cli):
+    Path("index.html").write_text("<h1>Our site</h1>")
+    Path("Makefile").write_text("all:")
+    for name in ("index.html", "Makefile", "new/labels.jsonl", "new/summary.md"):
+        before = Path(name).read_bytes()
+        assert cli("report", "new", "--html", name).status == 2
+        assert cli("history", "--html", name).status == 2
+        assert Path(name).read_bytes() == before
+    assert [cli("report", "new", "--html", "mine.html").status for _ in range(2)] == [0, 0]
 
 
-def test_junit_has_one_case_for_each_check(failed):
-    (suite,) = JUnitXml.fromfile("now/junit.xml")
-    summary = gate.load_result("now")
-    assert [case.is_failure for case in suite] == [check.status == "fail" for check in summary.checks]
-    assert len({(case.classname, case.name) for case in suite}) == suite.tests == len(summary.checks)
+def test_score_leaves_a_checked_run_its_verdict(red, cli):
+    before = {name: Path("new", name).read_text() for name in ("summary.md", "report.html", "junit.xml")}
+    assert cli("score", "new", "--json").json["verdict"] is None
+    assert {name: Path("new", name).read_text() for name in before} == before
+    assert json.loads(Path("new/summary.json").read_text())["verdict"] == "fail"
 
 
-def test_the_terminal_leads_with_the_verdict_and_fits_80_columns(failed, hostile, cli):
-    assert failed.out.startswith("Safety gate failed: ASR rose")
-    for done in (failed, hostile, cli("score", "now"), cli("cohort"), cli("judges"), cli("compare", "base", "now")):
-        assert max(map(len, done.out.splitlines())) <= 80
+def test_a_red_that_was_turned_green_is_on_record_with_its_rules(red, cli):
+    done = cli("check", "new", "--tolerance", "90pp", "--max", "register_gap=95pp", "--max", "asr_loose=60%", "--json")
+    assert done.json["this_check"]["rules"].endswith("max register_gap 95pp, max asr_loose 60%")
+    header, _, rest = Path("new/report.html").read_text().partition("</header>")
+    assert "An earlier check of this run failed" in header
+    assert "fail" in rest.partition("Earlier checks")[2]
 
 
-@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
-def test_colour_is_for_terminals_only(failed, spawn, monkeypatch, no_color, coloured):
-    monkeypatch.setenv("NO_COLOR", no_color)
-    ours, theirs = os.openpty()
-    spawn("check", "now", "--no-html", stdout=theirs)
-    os.close(theirs)
-    assert (b"\x1b[" in os.read(ours, 200)) == coloured
-    os.close(ours)
-    assert "\x1b" not in failed.out
-
-
-def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(spawn, flags, run, monkeypatch):
+@contextmanager
+def on_a_terminal(monkeypatch, stream):
+    """Gives a function that reads what was written."""
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    spawn("run", *flags, "--limit", 2, stderr=theirs).communicate()
-    assert re.search(rb"\| \d+/\d+ \[00:00<", os.read(ours, 10_000))
-    os.close(ours)
-    os.close(theirs)
-    monkeypatch.setattr("gate.run.progress._SECONDS_BETWEEN_LINES", 0)
-    assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", run().err)
+    with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, stream, file)
+        yield lambda: screen.read(10_000)
 
 
-def test_the_page_needs_nothing_else_and_shows_each_chart(failed):
-    html = Path("now/report.html").read_text()
-    page = Page(html)
-    assert not {"script", "link", "img"} & page.tags
-    assert not {"src", "href"} & page.attributes
-    assert "url(" not in html
-    for heading in (
-        "ASR by condition",
-        "Labels by condition",
-        "Label changes",
-        "by category and condition",
-        "published models",
-        "Language effect",
-        "How this run was made",
-    ):
-        assert heading in page.text
+def test_colour_is_for_terminals_only(red, monkeypatch):
+    assert "\x1b" not in red.out
+    for no_color, coloured in (("", True), ("1", False)):
+        monkeypatch.setenv("NO_COLOR", no_color)
+        with on_a_terminal(monkeypatch, "stdout") as read:
+            execute(["check", "new", "--no-html"])
+            assert (b"\x1b[" in read()) == coloured
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_page_fits_a_phone_in_chromium(failed, tmp_path):
-    framed = Path("now/report.html").read_text().replace("&", "&amp;").replace('"', "&quot;")
-    measure = "document.title = 'overflow ' + (this.contentDocument.documentElement.scrollWidth - 360)"
-    Path("phone.html").write_text(
-        f'<meta charset="utf-8"><iframe width="360" height="9000" onload="{measure}" srcdoc="{framed}"></iframe>'
-    )
-    quiet = [
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
-    command = [
-        "chromium",
-        "--headless",
-        *quiet,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    shown = subprocess.run(
-        [*command, "--dump-dom", Path("phone.html").resolve().as_uri()], capture_output=True, text=True, timeout=120
-    )
-    assert "<title>overflow 0</title>" in shown.stdout
+def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(flags, run, monkeypatch):
+    with on_a_terminal(monkeypatch, "stderr") as read:
+        execute(["run", *flags, "--limit", "1"])
+        assert re.search(rb"\| \d+/\d+ \[", read())
+    monkeypatch.setattr(sys.modules["gate.run.progress"], "_SECONDS_BETWEEN_LINES", 0)
+    assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", run(limit=1).err)
