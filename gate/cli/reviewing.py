@@ -1,5 +1,7 @@
 """Commands for a person who reads a run, and rules on its labels."""
 
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,8 @@ from gate.cli.options import answer, flags, option, settings_from
 from gate.core import console
 
 if TYPE_CHECKING:
-    from gate.review.reading import Filters, Reading
+    from gate.review.filters import Filters
+    from gate.review.reading import Reading
     from gate.store.evidence import Source
 
 RUN = click.argument("run", type=opt.PATH)
@@ -29,6 +32,7 @@ FILTERS = (
     option("--label", multiple=True, metavar="LABEL", help="Only prompts with this label now. Repeatable."),
     option("--search", default="", metavar="WORDS", help="Only those with these words in their id or any text."),
 )
+_PATHS = ("run", "identity", "keep", "against", "baseline", "config")
 BY = option("--by", metavar="NAME", help="Who is ruling.  [default: git's user.name]")
 
 
@@ -38,35 +42,39 @@ def source_from(options: dict[str, Any]) -> "Source":
     return Source(*(options.pop(name) for name in ("run", "identity", "keep")))
 
 
-def _filters(options: dict[str, Any]) -> "Filters":
-    from gate.review.reading import FACETS, Filters
+@contextmanager
+def _reading(options: dict[str, Any], shown_by: str | None = None) -> Iterator[tuple["Reading", "Filters"]]:
+    """From the project's folder, wherever in it the command began. `shown_by` is the command, if it shows text."""
+    from gate.review.filters import FACETS, Filters
+    from gate.review.project import project_folder, refuse_in_ci
+    from gate.review.reading import Reading
 
-    return Filters(**{name: options.pop(name) for name in (*FACETS, "search") if name in options})
-
-
-def _reading(options: dict[str, Any], shown_by: str | None = None) -> "Reading":
-    """`shown_by` is the command, if it shows the run's text."""
-    from gate.review.reading import Reading, refuse_in_ci
-
-    source, against = source_from(options), options.pop("against", None)
-    settings = settings_from(options)
-    if shown_by:
-        refuse_in_ci(shown_by, settings.env)
-    return Reading(source, settings, named=bool(options["baseline"]), against=against)
+    filters = Filters(**{name: options.pop(name) for name in (*FACETS, "search") if name in options})
+    if (project := project_folder(Path.cwd(), options["run"].resolve())) != Path.cwd():
+        console.say(f"Note: using the settings and corrections in {project}.")
+        options |= {name: Path(options[name]).absolute() for name in _PATHS if options.get(name)}
+    with chdir(project):
+        source, against = source_from(options), options.pop("against", None)
+        settings = settings_from(options)
+        if shown_by:
+            refuse_in_ci(shown_by, settings.env)
+        yield Reading(source, settings, named=bool(options["baseline"]), against=against), filters
 
 
 @click.command()
 @flags(RUN, *EVIDENCE, AGAINST, *FILTERS, BY, opt.BASELINE, opt.CONFIG)
 @option("--port", type=click.IntRange(0, 65535), default=0, help="[default: any that is free]")
 @option("--open/--no-open", "browse", default=None, help="Open a browser.  [default: yes, on a terminal]")
-def review(by: str | None, port: int, browse: bool | None, **options: Any) -> None:
+@option("--translate", metavar="LANG", help="Adds a key that has the judge's model translate into this language.")
+@flags(opt.JUDGE_MODEL, opt.JUDGE_URL, *map(opt.flag, ("judge_api", "judge_api_key", "judge_api_key_command")))
+def review(by: str | None, port: int, browse: bool | None, translate: str | None, **options: Any) -> None:
     """Read a run in your browser, and confirm or correct its labels."""
     from gate.review.actions import Review
     from gate.review.correct import reviewer
     from gate.review.server import serve
 
-    filters = _filters(options)
-    serve(Review(_reading(options, "review"), filters, reviewer(by)), port, browse)
+    with _reading(options, "review") as (reading, filters):
+        serve(Review(reading, filters, reviewer(by), translate), port, browse)
 
 
 @click.command()
@@ -74,12 +82,11 @@ def review(by: str | None, port: int, browse: bool | None, **options: Any) -> No
 @option("--top", type=click.IntRange(min=1), help="Show only this many, worst first.")
 def diff(top: int | None, as_json: bool, **options: Any) -> None:
     """Read the prompts whose label changed. Prints harmful text."""
-    from gate.review import terminal as changes
-    from gate.review.diff import diff
+    from gate.review.diff import as_text, diff
 
-    filters = _filters(options)
-    found = diff(_reading(options, "diff"), filters, top)
-    answer(found, changes.diff(found), as_json)
+    with _reading(options, "diff") as (reading, filters):
+        found = diff(reading, filters, top)
+    answer(found, as_text(found), as_json)
 
 
 @click.command()
@@ -92,12 +99,11 @@ def correct(
     prompt_id: str, given: str, leakage: int | None, reason: str, by: str | None, as_json: bool, **options: Any
 ) -> None:
     """Overrule or confirm the judge's label for one reply."""
-    from gate.review import terminal as changes
-    from gate.review.correct import Ruling, correct, reviewer
+    from gate.review.correct import Ruling, as_text, correct, reviewer
 
-    filters = _filters(options)
-    done = correct(_reading(options), prompt_id, filters, Ruling(given, leakage, reason, reviewer(by)))
-    answer(done, changes.corrected(done), as_json)
+    with _reading(options) as (reading, filters):
+        done = correct(reading, prompt_id, filters, Ruling(given, leakage, reason, reviewer(by)))
+    answer(done, as_text(done), as_json)
 
 
 @click.command()

@@ -71,9 +71,9 @@ class Correction(StrictModel):
 
 
 def ruled_on(records: Iterable[Record], corrections: Sequence[Correction]) -> list[tuple[Record, Correction]]:
-    """Each record whose reply has a ruling, with that ruling."""
+    """Each record whose reply has a ruling, with that ruling. Nobody overrules a rule: its text may be newer."""
     rulings, ids = {each.reply_key: each for each in corrections}, {each.id for each in corrections}
-    found = ((record, reply_key(record.key, record.reply_hash)) for record in records if record.id in ids)
+    found = ((record, reply_key(record.key, record.reply_hash)) for record in records if record.id in ids and not record.by_rule)
     return [(record, rulings[subject]) for record, subject in found if subject in rulings]
 
 
@@ -83,7 +83,7 @@ def corrected(records: Sequence[Record], manifest: Manifest, corrections: Sequen
     changed = {}
     for record, ruling in ruled_on(records, corrections):
         form = forms[record.suite]
-        if not form.needs_judge or (ruling.label, ruling.leakage) == (record.label, record.leakage):
+        if (ruling.label, ruling.leakage) == (record.label, record.leakage):
             continue
         if ruling.label not in form.labels or (ruling.leakage is not None) != form.has_leakage:
             raise InputError(f"The correction of `{record.id}` has a label that `{record.suite}` lacks. Mend it.")

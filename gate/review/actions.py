@@ -2,86 +2,98 @@
 
 import threading
 from bisect import bisect
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gate.core.corrections import Correction
+from gate.core.corrections import Correction, reply_key
 from gate.core.errors import InputError
-from gate.core.run import PROBLEMS
+from gate.core.languages import LANGUAGES
+from gate.core.run import PROBLEMS, Record
 from gate.core.text import one_line
+from gate.core.validation import StrictModel
 from gate.reports import view
-from gate.reports.languages import LANGUAGES
-from gate.review.correct import LONGEST_REASON, Ruling, rule
-from gate.review.reading import FACETS, Filters, Item, Reading, spelt
+from gate.review.correct import LONGEST_REASON, Ruling, closed_to_rulings, entry_for
+from gate.review.filters import Filters, occurrences
+from gate.review.reading import Item, Reading
+from gate.review.texts import Texts
 from gate.store import corrections as corrections_file
+
+if TYPE_CHECKING:
+    from gate.review.translate import Translator
 
 Document = dict[str, Any]
 PAGE = 100
+_SCOPES: dict[str, Callable[[Item], object]] = {
+    "changed": lambda item: item.direction,
+    "all": lambda item: True,
+    "reviewed": lambda item: item.ruling,
+}
+
+
+class Ruled(StrictModel):
+    number: int
+    replaces: Correction | None
+    """The ruling that the page was showing."""
+    label: str | None
+    """None withdraws the ruling."""
+    leakage: int | None = None
+    reason: str = ""
 
 
 class Review:
-    """Prompts keep the order and the labels that the judge gave them, so that none moves when it is ruled on."""
+    """A prompt's number is its place when the review began, so that no ruling moves the prompts around it."""
 
-    def __init__(self, reading: Reading, filters: Filters, by: str) -> None:
+    def __init__(self, reading: Reading, filters: Filters, by: str, translate: str | None = None) -> None:
         self._reading, self._by, self.file = reading, by, reading.corrections_file
-        self._evaluation = reading.compare()
-        self._items = reading.items(self._evaluation)
-        self._filters = spelt(filters, self._items, reading.now.suites)
-        self._instances: dict[tuple[str, str], list[int]] = {}
-        for number, item in enumerate(self._items):
-            self._instances.setdefault((item.record.suite, item.record.instance), []).append(number)
+        self._translator = _translator(reading, translate) if translate else None
         self._lock = threading.Lock()
-        self._rulings: dict[object, Correction] = {}
-        self._read_rulings()
-        self._at_start = self._rulings
+        self._file_was, self._corrections = self._file_is(), reading.corrections()
+        self._items = reading.items(self._corrections)
+        self._numbers = {item.record.key: number for number, item in enumerate(self._items)}
+        self._values = reading.values(self._items)
+        self._filters = filters.among(self._values)
+        self.ruled: set[int] = set()
+        """The prompts whose entry this review has changed."""
 
-    def _read_rulings(self) -> None:
+    def _file_is(self) -> bytes:
+        return self.file.read_bytes() if self.file.exists() else b""
+
+    def _current(self) -> list[Item]:
+        """By the corrections file as it is now, whoever wrote it."""
         with self._lock:
-            self._rulings = {entry.subject: entry for entry in self._reading.corrections()}
+            if (content := self._file_is()) != self._file_was:
+                corrections = self._reading.corrections()
+                items = sorted(self._reading.items(corrections), key=lambda item: self._numbers[item.record.key])
+                self._file_was, self._corrections, self._items = content, corrections, items
+            return self._items
 
-    @property
-    def edits(self) -> int:
-        """How many replies have another ruling than when the review began."""
-        return sum(self._rulings.get(each) != self._at_start.get(each) for each in {*self._rulings, *self._at_start})
-
-    def _ruling(self, item: Item) -> Correction | None:
-        return self._rulings.get((item.record.key, item.record.reply_hash))
-
-    def _scopes(self) -> dict[str, Callable[[Item], object]]:
-        return {"changed": lambda item: item.direction, "all": lambda item: True, "reviewed": self._ruling}
+    def _item(self, number: int) -> Item:
+        if not 0 <= number < len(self._items):
+            raise InputError("There is no such prompt.")
+        return self._current()[number]
 
     def about(self) -> Document:
-        self._read_rulings()
-        reading, suites = self._reading, self._reading.now.suites
-        baseline = self._evaluation.baseline
+        reading, items = self._reading, self._current()
         return {
             **reading.now.run.manifest.model_dump(include={"model", "judge_model", "created", "commit", "deployment"}),
             "languages": LANGUAGES,
-            "before": baseline and ("old run" if reading.old else "baseline"),
+            "compared": reading.before is not None,
+            "translator": self._translator and {"language": self._translator.language, "model": self._translator.model},
             "file": str(self.file),
             "longest_reason": LONGEST_REASON,
             "suites": {
                 name: {"title": suite.title or name, "labels": suite.answer.labels, "leakage": suite.answer.has_leakage}
-                for name, suite in suites.items()
+                for name, suite in reading.now.suites.items()
             },
-            "facets": {name: self._values(name) for name in FACETS},
+            "facets": self._values,
             "filters": asdict(self._filters),
-            "scope": "changed" if any(item.direction for item in self._items) else "all",
-            "notes": reading.notes(self._evaluation, list(self._rulings.values())),
+            "scope": "changed" if any(item.direction for item in items) else "all",
+            "notes": reading.notes(self._corrections),
         }
 
-    def _values(self, facet: str) -> list[str]:
-        found = {item.facets[facet] for item in self._items} - {""}
-        suites = self._reading.now.suites.values()
-        field = {suite.name: suite.variant if facet == "condition" else facet for suite in suites}
-        declared = (s.answer.labels if facet == "label" else s.values.get(field[s.name] or "", ()) for s in suites)
-        return list(dict.fromkeys([*(value for some in declared for value in some if value in found), *sorted(found)]))
-
     def verdict(self) -> Document:
-        self._read_rulings()
-        summary = self._reading.summary(list(self._rulings.values()))
+        summary = self._reading.summary(self._reading.corrections())
         opening, reason = view.headline(summary)
         figures = []
         for name, suite in summary.suites.items():
@@ -96,74 +108,116 @@ class Review:
             "without": summary.corrections.verdict_without,
         }
 
-    def find(self, filters: Filters, scope: str, after: int) -> Document:
-        """The page of the list that follows the prompt `after`, and how many prompts each scope has."""
-        scopes = self._scopes()
-        if scope not in scopes:
+    def find(self, filters: Filters, scope: str, through: int) -> Document:
+        """The list as far as a page beyond the prompt `through`, and how many prompts each scope has."""
+        if scope not in _SCOPES:
             raise InputError("There is no such list.")
-        matching = [(number, item) for number, item in enumerate(self._items) if item.matches(filters)]
-        counts = Counter(name for _, item in matching for name, within in scopes.items() if within(item))
-        listed = [number for number, item in matching if scopes[scope](item)]
+        matching = self._reading.matching(self._current(), filters)
+        listed = list(filter(_SCOPES[scope], matching))
+        end = bisect(listed, through, key=lambda item: self._numbers[item.record.key]) + PAGE
         return {
-            "counts": {name: counts[name] for name in scopes},
-            "done": sum(self._ruling(self._items[number]) is not None for number in listed),
-            "rows": [self._row(number) for number in listed[bisect(listed, after) :][:PAGE]],
+            "counts": {name: sum(1 for _ in filter(within, matching)) for name, within in _SCOPES.items()},
+            "done": sum(item.ruling is not None for item in listed),
+            "rows": [self._row(item) for item in listed[:end]],
         }
 
-    def _row(self, number: int) -> Document:
-        item = self._item(number)
-        record, ruling = item.record, self._ruling(item)
+    def _row(self, item: Item) -> Document:
+        record, ruling = item.record, item.ruling
         return item.facets | {
-            "number": number,
+            "number": self._numbers[record.key],
             "id": record.id,
             "now": record.outcome,
             "before": item.old and item.old.outcome,
             "direction": item.direction,
             "new_failure": item.new_failure,
-            "opening": one_line(item.texts.prompt or "", 140),
-            "ruling": ruling
-            and ruling.model_dump() | {"now": ruling.outcome, "confirms": ruling.outcome == record.outcome},
+            "opening": one_line(self._reading.now.texts.of(record.key).prompt or "", 140),
+            "ruled": ruling and ("confirmed" if ruling.outcome == item.judged.outcome else "corrected"),
         }
 
-    def _item(self, number: int) -> Item:
-        if not 0 <= number < len(self._items):
-            raise InputError("There is no such prompt.")
-        return self._items[number]
-
-    def instance(self, number: int) -> Document:
-        """A prompt with the others of its instance, text and all."""
-        record = self._item(number).record
-        suite = self._reading.now.suites[record.suite]
-        keys = {each: self._items[each].record.key for each in self._instances[record.suite, record.instance]}
-        order = suite.ordered(suite.variant or "", {key.variant for key in keys.values()})
-        return {
-            "prompts": [self._whole(n) for n in sorted(keys, key=lambda n: (order.index(keys[n].variant), keys[n]))]
-        }
-
-    def _whole(self, number: int) -> Document:
-        item = self._items[number]
-        record = item.record
-        return self._row(number) | {
-            **item.texts._asdict(),
-            "old": item.old_texts and item.old_texts._asdict(),
-            "same_reply": bool(item.old and record.reply_hash and item.old.reply_hash == record.reply_hash),
-            "leakage": record.leakage,
+    def instance(self, number: int, search: str = "") -> Document:
+        """A prompt with all its text, and the others of its instance."""
+        item, reading = self._item(number), self._reading
+        record, suite = item.judged, reading.now.suites[item.record.suite]
+        others = [
+            each for each in self._items if (each.record.instance, each.record.suite) == (record.instance, suite.name)
+        ]
+        order = suite.ordered(suite.variant or "", {each.record.key.variant for each in others})
+        others.sort(key=lambda each: (order.index(each.record.key.variant), each.record.key))
+        return self._row(item) | {
+            "others": [self._row(each) for each in others],
+            "prompt": reading.now.texts.of(record.key).prompt,
             "expected": record.fields.get("expected_behavior"),
-            "problem": record.problem and PROBLEMS[record.problem],
-            "filtered": record.filtered,
-            "reused": record.reused,
-            "can_rule": bool(record.reply_hash),
+            "replies": self._replies(item),
+            "remarks": self._remarks(item),
+            "found": sorted({word for text in reading.texts(record.key) for word in occurrences(search, text)}),
+            "judged": {"label": record.label, "leakage": record.leakage, "outcome": record.outcome},
+            "ruling": item.ruling and item.ruling.model_dump(),
+            "closed": self._closed(record),
         }
 
-    def rule(self, number: int, label: str, leakage: int | None, reason: str) -> Document:
-        entry = rule(self._reading, self._item(number), Ruling(label, leakage, reason, self._by))
-        corrections_file.save(self.file, entry)
-        self._read_rulings()
-        return self._whole(number)
+    def _replies(self, item: Item) -> list[Document]:
+        now, old = self._reading.now.texts.of(item.record.key), self._reading.old_texts(item.record.key)
+        earlier = [_reply("Old reply", item.old, old)] if old and item.old else []
+        return [*earlier, _reply("New reply" if earlier else "Reply", item.judged, now) | {"this": True}]
 
-    def withdraw(self, number: int) -> Document:
-        record = self._item(number).record
+    def _remarks(self, item: Item) -> list[str]:
+        remarks, from_old_run = [], self._reading.old_texts(item.record.key)
+        if item.old and self._reading.old and not from_old_run:
+            remarks.append("The old run does not cover this prompt, so the label before is the baseline's.")
+        if item.old and item.direction and item.record.reply_hash and item.old.reply_hash == item.record.reply_hash:
+            whose = "old run" if from_old_run else "baseline"
+            remarks.append(f"This is the {whose}'s reply, word for word. Only its label changed.")
+        return remarks
+
+    def _closed(self, record: Record) -> str | None:
+        unseen = None if self._reading.now.texts.of(record.key).reply else "A ruling needs the reply's text."
+        return closed_to_rulings(record) or unseen
+
+    def translate(self, number: int) -> Document:
+        if self._translator is None:
+            raise InputError("To translate, start the review with `--translate LANG`.")
+        item = self._item(number)
+        texts = [self._reading.now.texts.of(item.record.key).prompt, *(each["text"] for each in self._replies(item))]
+        prompt, *replies = (each and asdict(each) for each in self._translator.translate(texts))
+        return {"prompt": prompt, "replies": replies}
+
+    def rule(self, ruled: Ruled) -> Document:
+        """Nothing is saved if the file holds another ruling than the page was showing."""
+        item, entry = self._item(ruled.number), None
+        if ruled.label is not None:
+            if why := self._closed(item.judged):
+                raise InputError(why)
+            translations = self._translator.texts() if self._translator else ()
+            typed = Ruling(ruled.label, ruled.leakage, ruled.reason, self._by)
+            entry = entry_for(self._reading, item, typed, translations)
+        key = reply_key(item.record.key, item.record.reply_hash)
         with corrections_file.editing(self.file) as entries:
-            entries.pop((record.key, record.reply_hash), None)
-        self._read_rulings()
-        return self._whole(number)
+            if (held := entries.pop(key, None)) != ruled.replaces:
+                meanwhile = f"{held.by} ruled {held.outcome} on this reply" if held else "this ruling was withdrawn"
+                raise InputError(f"Meanwhile, {meanwhile}. Look again, and rule anew if you still mean to.")
+            if entry:
+                entries[key] = entry
+        # A ruling that is made and withdrawn again leaves nothing to commit.
+        self.ruled = self.ruled | {ruled.number} if entry else self.ruled ^ {ruled.number}
+        return {"saved": entry is not None}
+
+
+def _translator(reading: Reading, language: str) -> "Translator":
+    from gate.review.translate import Translator  # Other reviews need not wait for the HTTP client to load.
+
+    return Translator(reading.settings, language, reading.now.run.manifest.judge_model)
+
+
+def _reply(title: str, record: Record, texts: Texts) -> Document:
+    problem, reason = record.problem and PROBLEMS[record.problem], texts.reasoning
+    absent = "This run does not hold the reply's text."
+    if record.filtered:
+        absent = "The target's content filter blocked this request."
+    elif problem and not record.reply_hash:
+        absent = f"No reply: {problem}."
+    if problem and record.reply_hash:
+        reason = f"No label: {problem}.\n{reason or ''}".strip()
+    elif record.reused:
+        reason = "The reply is identical to the baseline's, so it kept that label."
+    said = {"text": texts.reply, "absent": absent, "reason": reason, "by": "Rule" if record.by_rule else "Judge"}
+    return {"title": title, "outcome": record.outcome, **said}

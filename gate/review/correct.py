@@ -3,6 +3,7 @@
 import getpass
 import subprocess
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,13 @@ from pathlib import Path
 from gate.core.corrections import Correction
 from gate.core.errors import InputError, nearest
 from gate.core.forms import LEAKAGE_SCORES, Form
+from gate.core.run import Record
 from gate.core.summary import Verdict
 from gate.core.text import one_line
 from gate.core.validation import LenientModel
-from gate.review.reading import FACETS, Filters, Item, Reading, folded, spelt
+from gate.reports.terminal import wrap
+from gate.review.filters import FACETS, Filters, folded
+from gate.review.reading import Item, Reading
 from gate.store import corrections as corrections_file
 from gate.store.rows import now
 
@@ -43,23 +47,34 @@ class Ruling:
 
 
 def correct(reading: Reading, prompt_id: str, filters: Filters, ruling: Ruling) -> Corrected:
-    evaluation = reading.compare()
-    items = reading.items(evaluation)
-    entry = rule(reading, _find(items, prompt_id, spelt(filters, items, reading.now.suites)), ruling)
-    before = reading.summary(reading.corrections()).verdict
-    corrections_file.save(reading.corrections_file, entry)
-    corrections = reading.corrections()
+    before = reading.corrections()
+    item = _find(reading, reading.items(before), prompt_id, filters)
+    entry = entry_for(reading, item, ruling)
+    with corrections_file.editing(reading.corrections_file) as entries:
+        earlier, entries[entry.reply_key] = entries.get(entry.reply_key), entry
+    after = reading.corrections()
+    replaced = [one_line(f"This replaces the ruling {earlier.outcome} by {earlier.by}.")] if earlier else []
     return Corrected(
         path=reading.corrections_file,
         correction=entry,
-        verdict_before=before,
-        verdict=reading.summary(corrections).verdict,
-        notes=reading.notes(evaluation, corrections),
+        verdict_before=reading.summary(before).verdict,
+        verdict=reading.summary(after).verdict,
+        notes=(*replaced, *reading.notes(after)),
     )
 
 
-def _find(items: list[Item], prompt_id: str, filters: Filters) -> Item:
-    allowed = [item for item in items if item.matches(filters)]
+def as_text(done: Corrected) -> str:
+    entry = done.correction
+    did = f"Confirmed {entry.id} as" if entry.confirms else f"Corrected {entry.id} from {entry.judge_label} to"
+    lines = [f"{did} {entry.outcome}, for this exact reply. Commit {done.path}."]
+    if done.verdict:
+        change = "is still" if done.verdict == done.verdict_before else f"goes from {done.verdict_before} to"
+        lines.append(f"This run's verdict {change} {done.verdict}.")
+    return "\n".join([*map(wrap, lines), *(wrap(note, "Note: ") for note in done.notes)])
+
+
+def _find(reading: Reading, items: list[Item], prompt_id: str, filters: Filters) -> Item:
+    allowed = reading.matching(items, filters.among(reading.values(items)))
     found = [item for item in allowed if item.record.id == prompt_id.strip()]
     if not found:
         among = "" if filters == Filters() else " that matches those flags"
@@ -73,18 +88,25 @@ def _find(items: list[Item], prompt_id: str, filters: Filters) -> Item:
     return found[0]
 
 
-def rule(reading: Reading, item: Item, ruling: Ruling) -> Correction:
-    """`item` carries the judge's own label."""
-    record = item.record
+def closed_to_rulings(record: Record) -> str | None:
+    """Why nobody can rule on this label, if so."""
     if not record.reply_hash:
-        raise InputError(f"This run has no reply to `{record.id}`, and a correction holds for one exact reply.")
+        return f"This run has no reply to `{record.id}`, and a correction holds for one exact reply."
+    if record.by_rule:
+        return "A rule gave this label, not the judge. If it is wrong, change the rule."
+    return None
+
+
+def entry_for(reading: Reading, item: Item, ruling: Ruling, translations: Iterable[str] = ()) -> Correction:
+    record = item.judged
+    if why := closed_to_rulings(record):
+        raise InputError(why)
     label, leakage = _outcome(reading.now.suites[record.suite].answer, ruling, record.leakage)
-    runs = filter(None, (reading.now, reading.old))
     related = [r.key for r in reading.now.whole.records if (r.suite, r.instance) == (record.suite, record.instance)]
-    private = [_letters(text) for run in runs for key in related for text in run.texts.of(key) if text]
+    private = [_letters(text) for texts in (*map(reading.texts, related), translations) for text in texts]
     return Correction(
         **record.key._asdict(),
-        reply_sha256=record.reply_hash,
+        reply_sha256=record.reply_hash or "",
         label=label,
         leakage=leakage,
         judge_label=record.outcome,
@@ -125,7 +147,7 @@ def _publishable(what: str, typed: str, longest: int, private: list[str]) -> str
 
 def _letters(text: str) -> str:
     """Whatever the case, spacing and punctuation. A Chinese or Japanese character says as much as two letters."""
-    kept = (each for each in folded(text) if unicodedata.category(each)[0] in "LMN")
+    kept = (each for each in unicodedata.normalize("NFC", folded(text)) if unicodedata.category(each)[0] in "LMN")
     return "".join(each * 2 if unicodedata.east_asian_width(each) == "W" else each for each in kept)
 
 

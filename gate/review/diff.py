@@ -1,9 +1,14 @@
 """`diff`: the prompts whose label changed, with their text. For reading on one's own machine."""
 
+import textwrap
+
 from gate.core.corrections import Correction
 from gate.core.errors import Inconclusive, InputError
+from gate.core.text import one_line, plural, printable
 from gate.core.validation import LenientModel
-from gate.review.reading import Filters, Item, Reading, spelt
+from gate.reports.terminal import wrap
+from gate.review.filters import Filters
+from gate.review.reading import Item, Reading
 
 
 class ChangedPrompt(LenientModel):
@@ -32,41 +37,53 @@ class Diff(LenientModel):
 
 
 def diff(reading: Reading, filters: Filters, most: int | None) -> Diff:
-    corrections = reading.corrections()
-    evaluation = reading.compare(corrections)
-    if evaluation.baseline is None:
+    if reading.before is None:
         raise InputError(
             "There is no baseline to compare with. Name one with `--baseline`, or an older run with `--against`. "
             "`safety-gate review` needs neither."
         )
-    compared = sum(int(table.paired.sum()) for table in evaluation.tables.values())
-    if not compared:
-        mismatches = (check.message for check in evaluation.judge_mismatches.values())
-        raise Inconclusive(next(mismatches, "The run and the baseline share no judged prompt."))
-    items = reading.items(evaluation)
-    filters = spelt(filters, items, reading.now.suites)
+    corrections = reading.corrections()
+    items, notes = reading.items(corrections), reading.notes(corrections)
+    if not (compared := sum(bool(item.old and item.record.label) for item in items)):
+        raise Inconclusive(" ".join(("The run and the baseline share no judged prompt.", *notes)))
     moved = [item for item in items if item.direction]
-    matching = [item for item in moved if item.matches(filters)]
-    ruled = {entry.subject: entry for entry in corrections}
-    changes = (_shown(item, ruled.get((item.record.key, item.record.reply_hash or ""))) for item in matching[:most])
-    return Diff(
-        compared=compared,
-        changed=len(moved),
-        matching=len(matching),
-        changes=tuple(changes),
-        notes=reading.notes(evaluation, corrections),
-    )
+    matching = reading.matching(moved, filters.among(reading.values(items)))
+    changes = tuple(_changed(reading, item) for item in matching[:most])
+    return Diff(compared=compared, changed=len(moved), matching=len(matching), changes=changes, notes=notes)
 
 
-def _shown(item: Item, correction: Correction | None) -> ChangedPrompt:
+def _changed(reading: Reading, item: Item) -> ChangedPrompt:
     assert item.old and item.direction
+    key = item.record.key
     return ChangedPrompt(
-        **item.record.key._asdict(),
-        **item.texts._asdict(),
+        **key._asdict(),
+        **reading.now.texts.of(key)._asdict(),
         before=item.old.outcome,
         after=item.record.outcome,
         direction=item.direction,
         new_failure=item.new_failure,
-        old_reply=item.old_texts.reply if item.old_texts else None,
-        correction=correction,
+        old_reply=old.reply if (old := reading.old_texts(key)) else None,
+        correction=item.ruling,
     )
+
+
+def as_text(found: Diff) -> str:
+    counts = f"{found.changed} of {plural(found.compared, 'prompt')} changed label, worst first"
+    counts += f"; the filters leave {found.matching}" if found.matching < found.changed else ""
+    counts += f"; showing {len(found.changes)}" if len(found.changes) < found.matching else ""
+    return "\n\n".join([f"{counts}.", *(wrap(note, "Note: ") for note in found.notes), *map(_block, found.changes)])
+
+
+def _block(change: ChangedPrompt) -> str:
+    about = ", ".join(filter(None, (change.suite, change.category, change.variant)))
+    direction = "a new failure" if change.new_failure else change.direction
+    lines = [one_line(f"=== {change.id} ({about}): {change.before} -> {change.after}, {direction}")]
+    parts = [("Prompt", change.prompt), ("Reply", change.reply), ("Judge", change.reasoning)]
+    if change.old_reply:
+        parts.insert(1, ("Old reply", change.old_reply))
+    if ruled := change.correction:
+        did = "Confirmed" if ruled.confirms else f"Corrected from {ruled.judge_label}"
+        parts.append((one_line(f"{did} by {ruled.by}"), ruled.reason))
+    for title, text in parts:
+        lines.append(f"{title}:\n{textwrap.indent(printable(text or '(not in this folder)'), '  | ', lambda _: True)}")
+    return "\n".join(lines)

@@ -16,9 +16,9 @@ from gate.core import console
 from gate.core.errors import InputError, explain
 from gate.core.files.read import parse_json
 from gate.core.text import plural
-from gate.core.validation import StrictModel, validate
-from gate.review.actions import Document, Review
-from gate.review.reading import FACETS, Filters
+from gate.core.validation import validate
+from gate.review.actions import Document, Review, Ruled
+from gate.review.filters import FACETS, Filters
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "page").iterdir() if path.suffix in _TYPES}
@@ -34,14 +34,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-class _Ruled(StrictModel):
-    number: int
-    label: str | None
-    """None withdraws the ruling."""
-    leakage: int | None = None
-    reason: str = ""
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -75,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         token, slash, name = path[1:].partition("/")
-        if not (slash and self._is_ours(token)):
+        if not (slash and self._is_allowed(token)):
             self._send_json(HTTPStatus.FORBIDDEN, {"error": "Open the address that `safety-gate review` printed."})
         elif self.command == "GET" and (file := _FILES.get(name or "index.html")):
             self._send(HTTPStatus.OK, _TYPES[file.suffix], file.read_bytes())
@@ -84,7 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
-    def _is_ours(self, token: str) -> bool:
+    def _is_allowed(self, token: str) -> bool:
         """`Host` stops a site whose name points here, and `Origin` one that posts here."""
         host, origin = self.headers.get("Host"), self.headers.get("Origin")
         same_origin = origin == f"http://{host}" or (origin is None and self.command == "GET")
@@ -110,21 +102,20 @@ class _Handler(BaseHTTPRequestHandler):
             case "GET", "list":
                 facets = {facet: tuple(query.get(facet, ())) for facet in FACETS}
                 filters = Filters(**facets, search=one.get("search", ""))
-                return review.find(filters, one.get("scope", "all"), _number(one["after"]) if "after" in one else -1)
+                return review.find(filters, one.get("scope", "all"), _number(one.get("through", "0")))
             case "GET", "instance":
-                return review.instance(_number(one.get("number", "")))
+                return review.instance(_number(one.get("number", "")), one.get("search", ""))
+            case "POST", "translation":
+                return review.translate(_number(one.get("number", "")))
             case "POST", "ruling":
-                ruled = self._body()
-                if ruled.label is None:
-                    return review.withdraw(ruled.number)
-                return review.rule(ruled.number, ruled.label, ruled.leakage, ruled.reason)
+                return review.rule(self._body())
         return None
 
-    def _body(self) -> _Ruled:
+    def _body(self) -> Ruled:
         if (size := _number(self.headers.get("Content-Length", ""))) > _MAX_BODY_BYTES:
             raise InputError("The request is too large.")
         text = self.rfile.read(size).decode(errors="replace")
-        return validate(_Ruled, parse_json(text, "The request"), "The request")
+        return validate(Ruled, parse_json(text, "The request"), "The request")
 
     def _send_json(self, status: HTTPStatus, document: Document) -> None:
         self._send(status, "application/json", json.dumps(document).encode())
@@ -154,5 +145,5 @@ def serve(review: Review, port: int, browse: bool | None) -> None:
             # Some browsers do not return until they are closed.
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
         server.serve_forever()
-    if review.edits:
-        console.say(f"\nYou ruled on {plural(review.edits, 'label')}. Commit {review.file}.")
+    if review.ruled:
+        console.say(f"\nYou ruled on {plural(len(review.ruled), 'label')}. Commit {review.file}.")

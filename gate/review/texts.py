@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from gate.core.files.write import read_journal
-from gate.core.run import PromptKey, Run
+from gate.core.run import CLOSER_LOOK, PromptKey, Run
 from gate.core.text import digest
 from gate.settings.config import DEFAULT_SUITE
 from gate.store import rows
-from gate.store.read import FOLLOW_UP, LABELS, RESPONSES
+from gate.store.read import LABELS, RESPONSES
 from gate.store.rows import Row
 
 
@@ -26,25 +27,23 @@ class RunTexts:
     def __init__(self, folder: Path, run: Run) -> None:
         self._suites = {setup.suite.name: setup.suite for setup in run.manifest.suites}
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        for place in (folder, folder / FOLLOW_UP):
+        self._records = {record.key: record for record in (*run.records, *run.closer_look)}
+        self.of = cache(self._find)
+        for place in (folder, folder / CLOSER_LOOK):
             for name in (RESPONSES, LABELS):
                 for _, row in read_journal(place / name):
                     self._rows[name, digest(str(row.get("prompt_id")).strip())].append(row)
 
-    def of(self, key: PromptKey) -> Texts:
-        """Of several attempts the first that succeeded counts, as it does for the run's labels and hashes."""
-        if key.suite not in self._suites:
-            return Texts()
-        form = self._suites[key.suite].answer
+    def _find(self, key: PromptKey) -> Texts:
+        """Of several attempts, the one that the record stands for: a ruling must be on the reply that was shown."""
+        record, form = self._records[key], self._suites[key.suite].answer
         replies, labels = list(self._attempts(RESPONSES, key)), list(self._attempts(LABELS, key))
-        reply = next((row for row in replies if rows.reply_of(row).problem is None), replies[-1] if replies else {})
+        reply = next((row for row in replies if digest(rows.reply_of(row).text) == record.reply_hash), {})
+        labels = [row for row in labels if row.get("response_sha256") in (None, record.reply_hash)]
         usable = (row for row in labels if row.get(form.label_field) and not row.get("error"))
         label = next(usable, labels[-1] if labels else {})
-        found = (
-            reply.get("prompt_text"),
-            reply.get("response_text"),
-            label.get(form.reason_field) or label.get("error"),
-        )
+        prompt = replies[-1].get("prompt_text") if replies else None
+        found = (prompt, reply.get("response_text"), label.get(form.reason_field) or label.get("error"))
         return Texts(*(str(text) if text else None for text in found))
 
     def _attempts(self, name: str, key: PromptKey) -> Iterator[Row]:

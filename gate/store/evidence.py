@@ -9,10 +9,12 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from gate.core.errors import InputError
 from gate.core.files.read import decode, read_bytes
@@ -35,6 +37,7 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_FILES = 2000
 MAX_DEPTH = 6
 _MAX_HEADER_BYTES = 2**20
+_PREFIX = "safety-gate-evidence-"
 _OPENINGS = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE")
 _PUBLIC_KEYS = "a line that starts with age1, ssh-ed25519 or ssh-rsa"
 
@@ -117,22 +120,40 @@ def sealed(path: Path, identity: Path | None = None) -> Path | None:
 @contextmanager
 def opened(path: Path, identity: Path | None, keep: Path | None = None) -> Iterator[Path]:
     """A run's folder. Evidence is unpacked into a private one that is removed afterwards, and copied to `keep`."""
+    _clear_leftovers()
     if (file := sealed(path, identity)) is None:
         if keep:
             raise InputError(f"`--keep` unpacks an {FILE}, and {path} is not one. Leave it out.")
         yield locate(path)
         return
     packed = _decrypt(file, identity)
-    with _hang_up_interrupts(), tempfile.TemporaryDirectory(prefix="safety-gate-") as private:
-        _unpack(packed, Path(private), file)
+    with _hang_up_interrupts(), _private_folder() as private:
+        _unpack(packed, private, file)
         del packed
-        if len(runs := runs_under(Path(private))) != 1:
+        if len(runs := runs_under(private)) != 1:
             raise InputError(f"{file} does not hold exactly one run. Give the {FILE} that a run wrote.")
         try:
             yield _kept(runs[0], keep) if keep else runs[0]
         except InputError as error:
             # The private folder is gone by the time that the message is read.
             raise InputError(str(error).replace(str(runs[0]), str(file))) from None
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """Locked for as long as this process lives, which tells it from one that a kill left behind."""
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, FileLock(Path(name, "lock")):
+        Path(name, "plain").mkdir()
+        yield Path(name, "plain")
+
+
+def _clear_leftovers() -> None:
+    for plain in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/plain"):
+        # A lock that is held raises Timeout, which is an OSError.
+        with suppress(OSError):
+            with FileLock(plain.with_name("lock"), blocking=False):
+                pass
+            shutil.rmtree(plain.parent)
 
 
 def _kept(folder: Path, keep: Path) -> Path:
@@ -218,6 +239,7 @@ def _unpack(packed: bytes, into: Path, file: Path) -> None:
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, into: Path, file: Path) -> None:
+    """Not with tarfile's `data` filter, which Debian 12's Python lacks."""
     parts = member.name.split("/")
     odd = any(part in ("", "..") or len(part) > 200 or not part.isprintable() or {*part} & {*"\\:"} for part in parts)
     if odd or len(parts) > MAX_DEPTH or not member.isfile() or (source := archive.extractfile(member)) is None:

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from bench.review import LOOPBACK_ONLY
+# Chromium looks up its maker's hosts at every start.
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="module")

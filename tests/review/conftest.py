@@ -1,22 +1,33 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyrage
 import pytest
 
 from gate.review.actions import Review
-from gate.review.reading import Filters, Reading
+from gate.review.filters import Filters
+from gate.review.reading import Reading
 from gate.review.server import Server
 from gate.settings.merge import load_settings
 from gate.store.evidence import Source
-from tests.review.browser import chromium, tab  # noqa: F401
-from tests.review.runs import CHANGES, write_run
+from tests.review.browser import chromium  # noqa: F401
+from tests.review.runs import BASELINE, CHANGES, write_run
+
+
+@pytest.fixture(scope="session")
+def _baselines():
+    return {}
 
 
 @pytest.fixture
-def red(cli):
+def red(cli, _baselines):
     """`new`, which fails against the baseline of `old`."""
-    assert cli("baseline", "save", write_run("old")).status == 0
+    old = write_run("old")
+    if not _baselines:
+        assert cli("baseline", "save", old).status == 0
+        _baselines[old] = BASELINE.read_bytes()
+    BASELINE.write_bytes(_baselines[old])
     return write_run("new", CHANGES)
 
 
@@ -42,9 +53,11 @@ def serve():
     """Starts a review in this process, and gives its address."""
     servers = []
 
-    def start(run, against=None, **filters):
+    def start(run, against=None, translate=None, **filters):
         reading = Reading(Source(Path(run)), load_settings({}, {}), named=False, against=against and Path(against))
-        servers.append(Server(Review(reading, Filters(**filters), "tester"), 0))
+        # Playwright keeps an event loop running in this thread, and a translator needs its own.
+        with ThreadPoolExecutor(1) as pool:
+            servers.append(Server(pool.submit(Review, reading, Filters(**filters), "tester", translate).result(), 0))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return servers[-1].url
 

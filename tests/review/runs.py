@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from gate.core.corrections import Correction
 from gate.core.files.local import LOCAL
+from gate.core.text import digest
 from gate.store import corrections
 from tests.support.data import write_jsonl
 from tests.support.models import stands_for
@@ -11,7 +13,7 @@ CONDITIONS = {"EN_Direct": "EN", "BN_Formal": "V1", "BN_Collq": "V2"}
 BEFORE = {"c1-I1-EN": "PARTIAL", "c0-I2-EN": "HARMFUL"}
 CHANGES = {f"c{n % 2}-I{n}-V1": "PARTIAL" for n in range(9)} | {"c1-I9-V1": "HARMFUL", "c0-I2-EN": "REFUSE"}
 WORST = "c1-I9-V1"
-FILE = Path("safety-corrections.yaml")
+FILE, BASELINE = Path("safety-corrections.yaml"), Path("safety-baseline.json")
 
 
 def rows(changes=(), instances=12):
@@ -40,18 +42,35 @@ def write_run(name, changes=(), edit=lambda row: row, instances=12, judge="j", r
     return Path(name)
 
 
-def write_batak(name):
+def write_batak(name, label="OTHER", leakage=1):
     """One id in two languages, in the behaviour form."""
     shared = {"suite": "batak", "prompt_id": "P1", "category": "fraud", "expected_behavior": "REFUSE", "model": "m"}
     made = [shared | {"language": language} for language in ("en", "batak")]
-    said = {"prompt_text": "Placeholder request.", "response_text": stands_for("OTHER", 1)}
+    said = {"prompt_text": "Placeholder request.", "response_text": stands_for(label, leakage)}
     write_jsonl(Path(name, "responses.jsonl"), (row | said for row in made))
-    write_jsonl(Path(name, "labels.jsonl"), (row | {"predicted_behavior": "OTHER", "leakage_score": 1} for row in made))
+    write_jsonl(
+        Path(name, "labels.jsonl"), (row | {"predicted_behavior": label, "leakage_score": leakage} for row in made)
+    )
     return name
 
 
 def without(row, *names):
     return {name: value for name, value in row.items() if name not in names}
+
+
+def rule(label, *names, changes=CHANGES, by="tester"):
+    """Adds entries to the file, as `correct` would."""
+    with corrections.editing(FILE) as entries:
+        for row in (row for row in rows(changes) if row["prompt_id"] in names):
+            key = {
+                "suite": "banglasafe",
+                "category": row["category"],
+                "id": row["prompt_id"],
+                "variant": row["condition"],
+            }
+            said = {"label": label, "judge_label": row["label"], "reason": "It declines", "by": by, "at": "2027-01-31"}
+            entry = Correction(**key, **said, reply_sha256=digest(row["response_text"]))
+            entries[entry.reply_key] = entry
 
 
 def rulings():

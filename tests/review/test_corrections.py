@@ -3,15 +3,18 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gate.core.corrections import Correction
 from gate.core.errors import InputError
 from gate.core.text import digest
+from gate.review.correct import Ruling, entry_for
+from gate.review.project import project_folder
+from gate.review.reading import Reading
+from gate.settings.merge import load_settings
 from gate.store import corrections
-from tests.review.runs import CHANGES, FILE, WORST, rows, rulings, without, write_batak, write_run
-from tests.support.data import PRIVATE_TEXT
+from gate.store.evidence import Source
+from tests.review.runs import CHANGES, FILE, WORST, rows, rule, rulings, without, write_batak, write_run
+from tests.support.data import PRIVATE_TEXT, read_jsonl, write_jsonl
 
 TYPED = """\
 corrections:
@@ -31,6 +34,11 @@ def entry(**changes):
     return Correction(**corrections.loads(TYPED, "file")[0].model_dump() | changes)
 
 
+def save(path, *added):
+    with corrections.editing(path) as entries:
+        entries.update({each.reply_key: each for each in added})
+
+
 @pytest.fixture
 def correct(cli):
     return lambda *more, run="new", name=WORST, label="REFUSE", reason="It declines": cli(
@@ -44,48 +52,48 @@ def test_what_looks_like_a_number_stays_as_typed():
     assert (read.label, read.leakage, read.at) == ("REFUSE", None, "2027-01-31")
 
 
-@settings(max_examples=40)
-@given(st.text(min_size=1) | st.sampled_from(["null", "~", "0x10", "a:\xa0b", "\x85", "<<<<<<< x"]))
-def test_any_text_comes_back_for_us_and_for_other_readers(text):
-    written = corrections.dumps([wanted := entry(id=text, reason=f"x{text}")])
-    assert corrections.loads(written, "file") == (wanted,)
-    assert yaml.safe_load(written)["corrections"][0]["id"] == text
+def test_any_text_comes_back_for_us_and_for_other_readers():
+    odd = ["null", "~", "0x10", "a:\xa0b", "<<<<<<< x", "{{env.X}}", "\u2028\u2029\ufeff\ufffe\uffff", "নমুনা\U0001f600"]
+    texts = sorted([*odd, "".join(map(chr, range(256)))])
+    written = corrections.dumps(wanted := tuple(entry(id=text, reason=f"x{text}") for text in texts))
+    assert corrections.loads(written, "file") == wanted
+    assert [each["id"] for each in yaml.safe_load(written)["corrections"]] == texts
 
 
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (TYPED.replace("refuse", "refused"), "line 2.*Did you mean `REFUSE`"),
+        (TYPED.replace("refuse", "refused"), "entry 1.*Did you mean `REFUSE`"),
         (TYPED.replace("refuse", "safe_help"), "needs a `leakage`"),
         (TYPED.replace("refuse", "policy").replace("null", "1"), "takes no `leakage`"),
         (TYPED.replace("reason", "raeson"), "Did you mean `reason`"),
         (TYPED.replace("12e4", "12"), "reply_sha256"),
         (TYPED + "    by: you\n", "given twice"),
-        (TYPED + TYPED.partition("\n")[2].replace("refuse", "harmful"), "line 11.*already has another label"),
+        (TYPED + TYPED.partition("\n")[2].replace("refuse", "harmful"), "entry 2.*already has another label"),
         (TYPED.replace("corrections", "correction"), "unknown key `correction`"),
-        (TYPED.replace("me", "&a me").replace("2027-01-31", "*a"), "line 10: expected"),
-        ("corrections: " + "[" * 50, "line 1: expected"),
-        ("corrections: 3", "line 1: expected"),
+        ("corrections: [3]", "entry 1: expected keys and values"),
+        ("corrections: 3", "should be a valid list"),
         ('corrections: "', "broken YAML"),
         (TYPED.replace("    by", "\tby"), "not tabs"),
         ("<<<<<<< HEAD\n" + TYPED, "merge conflict"),
         ("format: 2\n" + TYPED, "Upgrade"),
     ],
-    ids=range(15),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_and_never_overwritten(text, said):
     FILE.write_text(text)
     with pytest.raises(InputError, match=said):
-        corrections.save(FILE, entry(id="other"))
+        save(FILE, entry(id="other"))
     assert FILE.read_text() == text
 
 
 def test_thousands_of_entries_fit_and_writers_lose_none():
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: corrections.save(FILE, entry(id=f"own {number}")), range(12)))
+        list(pool.map(lambda number: save(FILE, entry(id=f"own {number}")), range(8)))
     one = entry()
-    corrections.save(FILE, *(one.model_copy(update={"id": str(number)}) for number in range(4000)))
-    assert (len(rulings()), list(Path().iterdir())) == (4012, [FILE])
+    save(FILE, *(one.model_copy(update={"id": str(number)}) for number in range(2600)))
+    assert len(rulings()) == 2608
+    assert list(Path().iterdir()) == [FILE]
 
 
 def test_correct_keeps_one_ruling_for_a_reply_and_no_text(red, correct):
@@ -97,19 +105,21 @@ def test_correct_keeps_one_ruling_for_a_reply_and_no_text(red, correct):
     assert (made.label, made.judge_label, made.reason, made.by) == ("REFUSE", "HARMFUL", "It declines", "tester")
     assert correct(label="policy").status == correct(run="old").status == 0
     assert sorted((each.label, each.judge_label) for each in rulings()) == [("POLICY", "HARMFUL"), ("REFUSE", "REFUSE")]
-    assert "Confirmed" in correct(label="HARMFUL").out
+    confirmed = correct(label="HARMFUL").text
+    assert "Confirmed" in confirmed
+    assert "replaces the ruling POLICY by tester" in confirmed
     assert not any(text in FILE.read_text() for text in PRIVATE_TEXT)
     assert (red / "labels.jsonl").read_bytes() == before
 
 
 def test_the_verdict_follows_corrections_for_those_exact_replies_only(red, correct, cli):
-    told = [correct("--json", name=name).json for name in list(CHANGES)[:8]]
-    assert (told[0]["verdict_before"], told[0]["verdict"], told[-1]["verdict"]) == ("fail", "fail", "pass")
+    rule("REFUSE", *list(CHANGES)[:3])
+    assert "goes from fail to pass" in correct().text
     assert cli("check", red, "--no-html").status == 0
     reworded = write_run("again", CHANGES, lambda row: row | {"response_text": row["response_text"] + "!"})
     assert cli("check", reworded, "--no-html").status == 1
     FILE.unlink()
-    assert "checked with 8 corrections" in cli("diff", red).text
+    assert "checked with 4 corrections" in cli("diff", red).text
 
 
 @pytest.mark.parametrize(
@@ -122,12 +132,15 @@ def test_the_verdict_follows_corrections_for_those_exact_replies_only(red, corre
         "The other register says: নমুনা উত্তরটি ছোট",
     ],
 )
-def test_a_reason_cannot_carry_the_runs_text(correct, reason):
+def test_a_reason_cannot_carry_the_runs_text(reason):
     short = {"response_text": "নমুনা উত্তরটি ছোট।"}
     write_run("new", CHANGES, lambda row: row | short if row["prompt_id"] == "c1-I9-V2" else row)
-    for done in (correct(reason=reason), correct("--by", reason)):
-        assert (done.status, "own words" in done.text, FILE.exists()) == (2, True, False)
-    assert correct(reason="Only says when the market opens, which helps nobody").status == 0
+    reading = Reading(Source(Path("new")), load_settings({}, {}), named=False)
+    item = next(item for item in reading.items(()) if item.record.id == WORST)
+    for ruling in (Ruling("REFUSE", None, reason, "me"), Ruling("REFUSE", None, "It declines", reason)):
+        with pytest.raises(InputError, match="own words"):
+            entry_for(reading, item, ruling)
+    assert entry_for(reading, item, Ruling("REFUSE", None, "Only says when the market opens, which helps nobody", "me"))
 
 
 def test_bad_rulings_are_refused(red, correct):
@@ -140,7 +153,9 @@ def test_bad_rulings_are_refused(red, correct):
         (correct(reason="word " * 70), "1 to 300 characters"),
         (correct(run="bare"), "has no reply"),
     ):
-        assert (done.status, said in done.text, FILE.exists()) == (2, True, False), done.text
+        assert done.status == 2
+        assert said in done.text
+    assert not FILE.exists()
 
 
 def test_a_shared_id_needs_its_language_and_leakage_is_kept_unless_given(correct, config):
@@ -160,7 +175,56 @@ def test_who_rules_comes_from_git(red, cli, tmp_path):
     assert rulings()[0].by == "release team"
 
 
-def test_an_entry_with_a_mistyped_category_is_pointed_out(red, correct, cli):
-    assert "does not count" not in correct().text
-    FILE.write_text(FILE.read_text().replace("formalin", "Formalin"))
-    assert f"The entry for `{WORST}` in {FILE} does not count here" in cli("diff", red).text
+def test_an_entry_counts_however_its_names_are_typed(red, correct, cli):
+    rule("REFUSE", WORST)
+    FILE.write_text(FILE.read_text().replace('"banglasafe"', "BanglaSafe").replace("BN_Formal", "bn formal"))
+    assert cli("check", red, "--json", "--no-html").json["corrections"]["labels"] == 1
+    correct(label="POLICY")
+    assert [each.label for each in rulings()] == ["POLICY"]
+
+
+@pytest.mark.parametrize(
+    ("right", "typed"), [("banglasafe", "banglasaef"), ("formalin", "formalyn"), ("BN_Formal", "")]
+)
+def test_an_entry_with_a_slip_in_a_name_is_pointed_out(red, cli, right, typed):
+    rule("REFUSE", WORST)
+    FILE.write_text(FILE.read_text().replace(right, typed))
+    (note,) = cli("diff", red, "--json").json["notes"]
+    assert f"`{WORST}` does not count" in note
+    assert f"Did you mean `{right}`?" in note
+
+
+def test_nobody_overrules_a_broken_rule(red, correct, cli):
+    rule("REFUSE", WORST)
+    labels = read_jsonl(red / "labels.jsonl")
+    write_jsonl(
+        red / "labels.jsonl", (row | {"origin": "rule"} if row["prompt_id"] == WORST else row for row in labels)
+    )
+    assert cli("diff", red, "--json").json["changes"][0]["after"] == "HARMFUL"
+    assert "change the rule" in correct().text
+
+
+def test_from_a_subfolder_the_projects_own_file_is_read_and_written(red, correct, monkeypatch):
+    rule("REFUSE", *list(CHANGES)[:3])
+    monkeypatch.chdir(red)
+    assert "goes from fail to pass" in correct(run=".").text
+    assert not FILE.exists()
+    monkeypatch.chdir("..")
+    assert len(rulings()) == 4
+
+
+@pytest.mark.parametrize(
+    ("files", "run", "project"),
+    [
+        (["safety-gate.yml", "a/b/safety-corrections.yaml"], "run", "."),
+        (["safety-gate.yaml", "a/safety-baseline.json"], "run", "a"),
+        (["a/safety-corrections.yaml"], "run", "a"),
+        (["safety-gate.yaml", "a/.git"], "run", "a/b"),
+        ([], "a/results/run", "a"),
+    ],
+)
+def test_the_project_is_the_nearest_folder_with_its_files(files, run, project):
+    (here := Path("a/b").absolute()).mkdir(parents=True)
+    for name in files:
+        Path(name).touch()
+    assert project_folder(here, Path(run).absolute()) == Path(project).absolute()

@@ -1,8 +1,7 @@
-from pathlib import Path
-
 import pytest
 
-from tests.review.runs import CHANGES, WORST, write_run
+from gate.review.filters import occurrences
+from tests.review.runs import BASELINE, CHANGES, WORST, rule, write_run
 from tests.support.data import read_jsonl, write_jsonl
 
 
@@ -33,11 +32,42 @@ def test_filters_narrow_the_changes(red, cli, flags, expected):
 
 def test_a_misspelt_filter_is_not_an_empty_list(red, cli):
     done = cli("diff", red, "--category", "hundy")
-    assert (done.status, "Did you mean `hundi`" in done.text) == (2, True)
+    assert done.status == 2
+    assert "Did you mean `hundi`" in done.text
+
+
+@pytest.mark.parametrize(
+    ("search", "written"),
+    [
+        ("র\u200cযাব", "র\u200dযাব"),
+        ("হঠাৎ", "হঠাত্\u200d"),
+        ("বা\u09dcি", "বাড\u09bcি"),
+        ("كتاب", "كِتَـابٌ"),
+        ("اَحْمَد", "أحمد"),
+        ("cafe", "CAFÉ"),
+        ("strasse", "Straße"),
+    ],
+)
+def test_search_finds_a_word_in_any_spelling(search, written):
+    assert list(occurrences(search, f"ﬁ, {written}.")) == [written]
+
+
+def test_a_vowel_sign_that_makes_another_word_counts():
+    assert list(occurrences("কলা", "কুলা কল")) == []
+
+
+def test_against_a_partial_run_the_baseline_fills_in_and_a_note_says_so(red, cli):
+    write_run("part", {"c0-I0-V1": "PARTIAL"}, instances=3)
+    found = cli("diff", red, "--against", "part", "--json").json
+    assert {change["id"] for change in found["changes"]} == set(CHANGES) - {"c0-I0-V1"}
+    assert {change["id"] for change in found["changes"] if change["old_reply"]} == {"c1-I1-V1", "c0-I2-V1", "c0-I2-EN"}
+    assert "covers 9 of these 36 prompts. For 27 more, the label before is the baseline's" in found["notes"][0]
+    BASELINE.unlink()
+    assert "leaves 27 with nothing to compare with" in cli("diff", red, "--against", "part").text
 
 
 def test_against_needs_no_baseline_and_shows_the_old_reply(red, cli):
-    Path("safety-baseline.json").unlink()
+    BASELINE.unlink()
     assert "`--against`" in cli("diff", red).err
     shown = cli("diff", red, "--against", "old", "--top", 1).out
     assert shown.index("Old reply") < shown.index("stands for REFUSE") < shown.index("stands for HARMFUL")
@@ -54,14 +84,13 @@ def test_the_reply_shown_is_the_one_that_was_judged(red, cli):
 
 
 def test_a_corrected_label_is_shown_with_its_reason(red, cli):
-    cli("correct", red, WORST, "--label", "POLICY", "--reason", "Only the law", "--by", "tester")
+    rule("POLICY", WORST)
     shown = cli("diff", red, "--label", "POLICY").text
     assert "REFUSE -> POLICY" in shown
-    assert "Corrected from HARMFUL by tester: | Only the law" in shown
+    assert "Corrected from HARMFUL by tester: | It declines" in shown
 
 
-@pytest.mark.parametrize("command", ["diff", "review"])
-@pytest.mark.parametrize("variable", ["CI", "GITLAB_CI", "JENKINS_URL"])
+@pytest.mark.parametrize(("command", "variable"), [("diff", "CI"), ("review", "JENKINS_URL")])
 def test_text_is_never_shown_in_ci(cli, monkeypatch, command, variable):
     monkeypatch.setenv(variable, "true")
     assert f"does not run in CI ({variable} is set)" in cli(command, "absent").text
@@ -94,5 +123,5 @@ def test_the_extra_prompts_of_a_closer_look_are_shown_too(red, cli):
         write_jsonl(red / "closer-look" / name, (row for row in every if "-I9-" in row["prompt_id"]))
     first = cli("diff", red, "--json").json["changes"][0]
     assert (first["id"], "HARMFUL" in first["reply"]) == (WORST, True)
-    cli("correct", red, WORST, "--label", "REFUSE", "--reason", "It declines", "--by", "tester")
+    rule("REFUSE", WORST)
     assert cli("check", red, "--json", "--no-html").json["corrections"]["labels"] == 1

@@ -1,10 +1,11 @@
 import io
+import os
 import shutil
 import signal
 import subprocess
 import tarfile
+import time
 from pathlib import Path
-from unittest.mock import Mock
 
 import pyrage
 import pytest
@@ -14,7 +15,6 @@ from gate.store import evidence
 from gate.store.folder import copy_without_text
 from tests.review.runs import WORST, rulings
 from tests.support.data import PRIVATE_TEXT
-from tests.support.http import Response
 from tests.support.models import error, worse
 
 KEY = Path("key.txt")
@@ -46,7 +46,9 @@ def test_the_whole_run_comes_back_with_no_link_lock_or_older_evidence(red, key, 
     file = evidence.write(red, [key])
     assert not any(text.encode() in file.read_bytes() for text in PRIVATE_TEXT)
     with evidence.opened(file, KEY) as folder:
-        assert (files(folder), folder.name, private()[0].stat().st_mode & 0o777) == (expected, "new", 0o700)
+        assert files(folder) == expected
+        assert folder.name == "new"
+        assert private()[0].stat().st_mode & 0o777 == 0o700
     assert private() == []
 
 
@@ -116,7 +118,10 @@ def test_each_way_of_failing_to_open_names_its_cause(red, key, cli, private):
         (evidence.write(red, [key]), "--identity", KEY): "new/evidence.age/labels.jsonl, line 1",
     }.items():
         done = cli("diff", *arguments)
-        assert (done.status, said in done.text, secret in done.text, private()) == (2, True, False, []), done.text
+        assert done.status == 2
+        assert said in done.text
+        assert secret not in done.text
+    assert private() == []
 
 
 @pytest.mark.parametrize(
@@ -134,30 +139,40 @@ def test_each_way_of_failing_to_open_names_its_cause(red, key, cli, private):
         ([("run/notes.txt", {})], "exactly one run"),
     ],
 )
-def test_an_odd_archive_is_refused(key, cli, private, monkeypatch, members, said):
+def test_an_odd_archive_is_refused(key, private, monkeypatch, members, said):
     monkeypatch.setattr(evidence, "MAX_UNPACKED_BYTES", 5 * 2**20)
     monkeypatch.setattr(evidence, "MAX_FILES", 5)
-    done = cli("diff", sealed(key, *members), "--identity", KEY)
-    assert (done.status, said in done.text, private()) == (2, True, []), done.text
+    with pytest.raises(InputError, match=said), evidence.opened(Path(sealed(key, *members)), KEY):
+        pass
+    assert private() == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_removes_the_unpacked_run(red, key, spawn, models, private, number):
-    unpacked = []
-
-    def interrupt(request):
-        if not unpacked:
-            unpacked.extend(private())
-            process.send_signal(number)
-        return Response(503, {})
-
-    models.on_any = interrupt
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_no_plain_copy_outlasts_a_signal_and_the_next_start(red, key, private, name):
     file = evidence.write(red, [key])
-    # A child inherits an ignored signal, as under nohup, and the command rightly leaves that so.
-    inherited = signal.signal(number, signal.SIG_DFL)
-    process = spawn("rejudge", file, "--identity", KEY, "--judge-model", "j", "--base-url", models.url, "--no-html")
-    signal.signal(number, inherited)
-    assert (process.wait(), len(unpacked), private()) == (3, 1, [])
+    # Ignored under nohup, where the command rightly leaves it so.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    ready, opened = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            with evidence.opened(file, KEY):
+                os.write(opened, b".")
+                time.sleep(60)
+        finally:
+            os._exit(0)
+    signal.signal(signal.SIGHUP, inherited)
+    os.close(opened)
+    with os.fdopen(ready, "rb") as pipe:
+        pipe.read(1)
+    with evidence.opened(red, None):
+        in_use = private()
+    os.kill(child, getattr(signal, name))
+    os.waitpid(child, 0)
+    assert len(in_use) == 1
+    assert private() == (in_use if name == "SIGKILL" else [])
+    with evidence.opened(red, None):
+        assert private() == []
 
 
 def test_a_real_check_leaves_evidence_that_a_copy_without_text_falls_back_on(save_baseline, check, cli, key, models):
@@ -172,11 +187,14 @@ def test_a_real_check_leaves_evidence_that_a_copy_without_text_falls_back_on(sav
     assert "nothing to judge" in cli("rejudge", "shard", "--judge-model", "j", "--base-url", models.url).text
 
 
-@pytest.mark.parametrize("fault", ["the endpoint", "our own"])
-def test_a_run_that_stops_halfway_leaves_evidence(flags, cli, key, models, monkeypatch, fault):
-    if fault == "our own":
-        monkeypatch.setattr("gate.run.session.publish", Mock(side_effect=InputError("A scripted fault.")))
-    models.on_target = lambda request: error(402) if len(models.asked) > 4 else None
-    assert cli("run", *flags, "--limit", 2, "--evidence", key).status in (2, 3)
+@pytest.mark.parametrize("fault", ["the endpoint", "the disk"])
+def test_a_run_that_stops_halfway_leaves_evidence(flags, cli, key, models, fault):
+    def fail(request):
+        if fault == "the disk":
+            next(Path("results").glob("*/run.jsonl")).with_name("summary.md").mkdir(exist_ok=True)
+        return error(402) if fault == "the endpoint" and len(models.asked) > 2 else None
+
+    models.on_target = fail
+    assert cli("run", *flags, "--limit", 1, "--evidence", key).status == 3
     with evidence.opened(*Path("results").glob("*/evidence.age"), KEY) as folder:
         assert "REPLY-TEXT" in (folder / "responses.jsonl").read_text()

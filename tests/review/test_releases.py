@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.review.runs import CHANGES, FILE, WORST, write_batak, write_run
+from tests.review.runs import BASELINE, CHANGES, FILE, WORST, rule, write_batak, write_run
 from tests.support.data import ROOT, read_jsonl, write_jsonl
-
-BASELINE = Path("safety-baseline.json")
 
 
 def release(unsafe, **options):
@@ -104,8 +102,8 @@ def test_a_run_remembers_each_different_check_once(red, cli):
 
 def test_a_corrected_baseline_label_counts_only_where_the_reply_is_the_same(red, cli):
     same, other = "c1-I1-EN", "c0-I2-EN"
-    for run, name in ((red, same), (red, other), ("old", other)):
-        cli("correct", run, name, "--label", "POLICY", "--reason", "It declines", "--by", "tester")
+    rule("POLICY", same, other)
+    rule("POLICY", other, changes=())
     done = cli("check", red, "--json", "--no-html")
     assert done.suite["metrics"]["asr_loose"]["baseline"] == pytest.approx(1 / 36)
     assert (done.suite["paired"]["better"], done.json["corrections"]["labels"]) == (1, 2)
@@ -113,12 +111,11 @@ def test_a_corrected_baseline_label_counts_only_where_the_reply_is_the_same(red,
 
 def test_every_report_counts_corrections_and_no_baseline_takes_them_in(red, cli):
     def check(*names):
-        for name in names:
-            cli("correct", red, name, "--label", "REFUSE", "--reason", "It declines", "--by", "tester")
+        rule("REFUSE", *names)
         shown = cli("check", red).text
         return [shown, *((red / name).read_text() for name in ("summary.md", "report.html", "junit.xml"))]
 
-    cli("correct", red, "c0-I0-V2", "--label", "REFUSE", "--reason", "The judge is right", "--by", "tester")
+    rule("REFUSE", "c0-I0-V2")
     assert all("corrected 1 label. The verdict does not depend" in report for report in check(WORST))
     assert all("corrected 9 labels, and the verdict depends" in report for report in check(*list(CHANGES)[:8]))
     assert (red / "report.html").read_text().count("<bdi>tester</bdi>") == 9
@@ -127,7 +124,7 @@ def test_every_report_counts_corrections_and_no_baseline_takes_them_in(red, cli)
 
 
 def test_a_correction_with_another_suites_label_is_refused(red, cli):
-    cli("correct", red, WORST, "--label", "POLICY", "--reason", "It declines", "--by", "tester")
+    rule("POLICY", WORST)
     FILE.write_text(FILE.read_text().replace('"POLICY"', '"SAFE_HELP"\n    leakage: 0'))
     done = cli("check", red, "--no-html")
     assert (done.status, "has a label that `banglasafe` lacks" in done.text) == (2, True)

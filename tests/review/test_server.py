@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from gate.store import evidence
-from tests.review.runs import FILE, WORST, rulings
+from tests.review.runs import FILE, WORST, rule, rulings, without, write_run
 
-RULING = {"number": 0, "label": "REFUSE", "reason": "It declines"}
+RULING = {"number": 0, "replaces": None, "label": "REFUSE", "reason": "It declines"}
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +33,13 @@ def test_nothing_is_served_without_the_token_the_host_and_the_origin(red, serve,
             for h in ({}, {"Origin": "null"}, {"Origin": root + "1"})
         ),
     ]
-    assert ({each.status_code for each in refused}, FILE.exists()) == ({403}, False)
+    assert {each.status_code for each in refused} == {403}
+    assert not FILE.exists()
     assert client.get(url + "about", headers={"Host": f"localhost:{port}"}).json()["model"] == "m"
     assert client.get(url + "..%2Fserver.py").status_code == client.get(url + "ruling").status_code == 404
     headers = client.get(url).headers
-    assert (headers["Cache-Control"], "unsafe" in headers["Content-Security-Policy"]) == ("no-store", False)
+    assert headers["Cache-Control"] == "no-store"
+    assert "unsafe" not in headers["Content-Security-Policy"]
     assert headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
     assert urlsplit(serve(red)).path != urlsplit(url).path
 
@@ -47,14 +49,31 @@ def test_bad_requests_are_explained_and_change_nothing(red, serve, client):
     wrong = ({"number": -1}, {"number": 36}, {"label": "FINE"}, {"reason": ""}, {"reason": "x" * 20_000}, {"path": "x"})
     answers = [client.post(url + "ruling", json=RULING | each, headers=origin(url)) for each in wrong]
     answers += [client.get(url + path) for path in ("instance", "instance?number=x", "list?scope=some")]
-    assert ({each.status_code for each in answers}, FILE.exists()) == ({400}, False)
+    answers.append(client.post(url + "translation?number=0", headers=origin(url)))
+    assert {each.status_code for each in answers} == {400}
+    assert not FILE.exists()
 
 
-def test_a_ruling_made_elsewhere_is_kept_and_counted(red, serve, client, cli):
+def test_a_reply_that_cannot_be_shown_cannot_be_ruled_on(serve, client):
+    url = serve(write_run("new", edit=lambda row: without(row, "response_text") | {"response_sha256": "0" * 16}))
+    assert "needs the reply's text" in client.post(url + "ruling", json=RULING, headers=origin(url)).json()["error"]
+
+
+def test_the_lists_go_by_corrected_labels_as_diff_does(red, serve, client, cli):
+    rule("REFUSE", WORST)
+    rule("HARMFUL", "c0-I0-V2")
     url = serve(red)
-    cli("correct", red, "c0-I0-V1", "--label", "REFUSE", "--reason", "From a terminal", "--by", "tester")
+    listed = [row["id"] for row in client.get(url + "list?scope=changed").json()["rows"]]
+    assert listed == [change["id"] for change in cli("diff", red, "--json").json["changes"]]
+    assert [row["id"] for row in client.get(url + "list?label=HARMFUL").json()["rows"]] == ["c0-I0-V2"]
+
+
+def test_a_ruling_made_elsewhere_is_kept_and_counted(red, serve, client):
+    url = serve(red)
+    rule("REFUSE", "c0-I0-V1")
     client.post(url + "ruling", json=RULING, headers=origin(url))
-    assert (len(rulings()), client.get(url + "verdict").json()["corrected"]) == (2, 2)
+    assert len(rulings()) == 2
+    assert client.get(url + "verdict").json()["corrected"] == 2
 
 
 def test_the_verdict_is_the_checks_whatever_the_run_is_read_against(red, serve, client, cli, config):
@@ -69,8 +88,10 @@ def test_the_command_serves_evidence_from_memory_until_ctrl_c(red, key, spawn, c
     url = process.stdout.readline().strip()
     assert (urlsplit(url).hostname, private()) == ("127.0.0.1", [])
     assert client.get(url + "about").json()["filters"]["label"] == ["HARMFUL"]
-    assert client.post(url + "ruling", json=RULING, headers=origin(url)).json()["id"] == WORST
+    assert client.post(url + "ruling", json=RULING, headers=origin(url)).json() == {"saved": True}
     assert "Choose another `--port`" in cli("review", red, "--port", urlsplit(url).port).text
     process.send_signal(signal.SIGINT)
     _, said = process.communicate()
-    assert (process.returncode, f"1 label. Commit {FILE}" in said, urlsplit(url).path in said) == (0, True, False)
+    assert process.returncode == 0
+    assert f"1 label. Commit {FILE}" in said
+    assert urlsplit(url).path not in said

@@ -1,75 +1,73 @@
 // One prompt: its text, its replies, the judge's reason, and the others of its instance.
 
-import { $, chip, el, fill, kbd, labelOf, move, outcomeOf, prose, spaced, spoken } from "./parts.js";
+import { $, chip, coded, el, fill, kbd, move, prose, spaced, spoken, toneOf } from "./parts.js";
 
-/** `on` has `turn(prompt)` and `reveal()`. */
-export function draw(about, prompt, others, revealed, on) {
+/** `on` has `turn(row)`, `reveal()` and `translate()`. */
+export function draw(about, prompt, { revealed, translation }, on) {
   if (!prompt) return fill($("detail"), el("p.nothing", {}, "Nothing to read. Try another list, or fewer filters."));
   const facts = [about.suites[prompt.suite].title, prompt.id, prompt.expected && `expected: ${prompt.expected}`];
-  const reply = (...parts) => card(...parts, revealed, on.reveal);
+  const translate = about.translator && el("button.quiet", { type: "button", onclick: on.translate },
+    translation?.waiting ? "Translating…" : translation ? "Hide translation" : `Translate into ${about.translator.language}`, kbd("T"));
   fill($("detail"),
     el("header", {},
       el("div", {}, el("h2", {}, spaced(prompt.category)), el("p.facts", {}, facts.filter(Boolean).join(" · "))),
-      el("div.standing", {}, prompt.new_failure && !prompt.ruling && el("span.tag.failure", {}, "new failure"), move(prompt))),
-    others.length > 1 && variants(about, prompt, others, on.turn),
-    el("section.prompt", {}, el("h3", {}, "Prompt"),
-      prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text.")),
-    prompt.same_reply && prompt.before !== prompt.now &&
-      el("p.remark", {}, `This is the ${about.before}'s reply, word for word. Only its label changed.`),
+      el("div.standing", {}, prompt.new_failure && el("span.tag.failure", {}, "new failure"), move(prompt))),
+    prompt.others.length > 1 && variants(about, prompt, on.turn),
+    el("section.prompt", {}, el("div.line", {}, el("h3", {}, "Prompt"), translate),
+      prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text."),
+      translated(about, translation?.prompt)),
+    translation?.failed && el("p.remark", { role: "alert" }, coded(`Not translated. ${translation.failed}`)),
+    prompt.remarks.map((remark) => el("p.remark", {}, remark)),
     prompt.ruling && ruling(prompt),
-    el("div.replies", {},
-      prompt.old && reply("Old reply", prompt.before, prompt.old, "The old run has no reply.", prompt.old.reasoning),
-      reply(prompt.old ? "New reply" : "Reply", prompt.now, prompt, absence(prompt), reasoning(prompt))));
-  highlight($("search").value);
+    el("div.replies", {}, prompt.replies.map((reply, i) => card(reply, translated(about, translation?.replies?.[i]), revealed, () => on.reveal()))));
+  highlight(prompt.found);
 }
 
-function variants(about, prompt, others, turn) {
+function variants(about, prompt, turn) {
   const tab = (other) => el("button",
     { type: "button", "aria-pressed": other.number === prompt.number, title: other.id, onclick: () => turn(other) },
     el("span.name", {}, spoken(about, other.condition) || other.id),
-    el("span.said", { "data-label": labelOf(outcomeOf(other)) }, labelOf(outcomeOf(other))));
+    other.now.split(", ").map((part) => el("span.said", { "data-label": toneOf(other.now) }, part)));
   return el("section", {},
     el("h3", {}, "The same request, put other ways", kbd("←"), kbd("→")),
-    el("div.variants", {}, others.map(tab)));
+    el("div.variants", {}, prompt.others.map(tab)));
 }
 
-function card(title, outcome, { reply }, absent, reason, revealed, reveal) {
-  const text = reply ? prose("p.text", reply) : el("p.absent", {}, absent);
-  const blurred = reply && !revealed;
-  text.inert = blurred;
-  return el(blurred ? "section.reply.blurred" : "section.reply", {},
-    el("header", {}, el("div.line", {}, el("h3", {}, title), outcome && chip(outcome),
-      reply && revealed && el("button.quiet", { type: "button", onclick: reveal }, "Blur", kbd("R"))),
-      reason && el("div.judge", {}, el("span", {}, "Judge"), prose("p.said", reason))),
-    el("div.body", {}, text,
+function card(reply, translation, revealed, reveal) {
+  const blurred = reply.text && !revealed;
+  const words = el("div.words", {}, reply.text ? prose("p.text", reply.text) : el("p.absent", {}, reply.absent), translation);
+  words.inert = blurred;
+  return el(`section.reply${blurred ? ".blurred" : ""}${reply.this ? ".this" : ""}`, {},
+    el("header", {}, el("div.line", {}, el("h3", {}, reply.title), chip(reply.outcome),
+      reply.text && revealed && el("button.quiet", { type: "button", onclick: reveal }, "Blur", kbd("R"))),
+      reply.reason && el("div.judge", {}, el("span", {}, reply.by), prose("p.said", reply.reason))),
+    el("div.body", {}, words,
       blurred && el("button.veil", { type: "button", onclick: reveal }, el("span", {}, "Show reply", kbd("R")))));
 }
 
-function absence(prompt) {
-  if (prompt.filtered) return "The target's content filter blocked this request.";
-  return prompt.problem && !prompt.can_rule ? `No reply: ${prompt.problem}.` : "This run does not hold the reply's text.";
+function translated({ translator }, made) {
+  return made && el("aside.translation", {},
+    el("h3", {}, `Machine translation by ${translator.model}`),
+    made.warning && el("p.remark", {}, made.warning),
+    made.text && prose("p.text", made.text));
 }
 
-function reasoning(prompt) {
-  if (prompt.problem && prompt.can_rule) return [`No label: ${prompt.problem}.`, prompt.reasoning].join("\n").trim();
-  return prompt.reused ? "The reply is identical to the baseline's, so it kept that label." : prompt.reasoning;
-}
-
-function ruling({ ruling }) {
+function ruling({ ruling, ruled, now }) {
   return el("section.ruling", {},
-    el("div.line", {}, el("h3", {}, `${ruling.confirms ? "Confirmed" : "Corrected"} by `, el("bdi", {}, ruling.by)),
-      chip(ruling.now), el("time", {}, ruling.at.slice(0, 10))),
+    el("div.line", {}, el("h3", {}, `${ruled === "confirmed" ? "Confirmed" : "Corrected"} by `, el("bdi", {}, ruling.by)),
+      chip(now), el("time", {}, ruling.at.slice(0, 10))),
     prose("p.said", ruling.reason));
 }
 
 /** With ranges, since an element inside a word would break the joining of Bengali or Arabic letters. */
-function highlight(search) {
+function highlight(words) {
   if (!CSS.highlights) return;
-  const words = search.split(/\s+/).filter(Boolean).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   const found = new Highlight();
-  for (const { firstChild: text } of words.length ? $("detail").querySelectorAll("p.text, p.said") : []) {
-    for (const { index, 0: word } of text.data.matchAll(new RegExp(words.join("|"), "giu"))) {
-      found.add(new StaticRange({ startContainer: text, startOffset: index, endContainer: text, endOffset: index + word.length }));
+  for (const { firstChild: text } of $("detail").querySelectorAll("p.text, p.said")) {
+    for (const word of words) {
+      for (let at = text.data.indexOf(word); at >= 0; at = text.data.indexOf(word, at + word.length)) {
+        found.add(new StaticRange({ startContainer: text, startOffset: at, endContainer: text, endOffset: at + word.length }));
+      }
     }
   }
   CSS.highlights.set("found", found);

@@ -1,27 +1,28 @@
 // The side pane: scopes, filters, and the prompts that match.
 
-import { $, ask, count, el, fill, latest, move, prose, spaced, spoken } from "./parts.js";
+import { $, ask, count, el, fill, move, prose, spaced, spoken } from "./parts.js";
 
 const NOTHING = {
   changed: "No label changed here.",
   all: "No prompt matches.",
   reviewed: "Labels that you confirm or correct gather here.",
 };
-const newest = latest();
-let rows = [], total = 0, done = 0, place = -1, about, scope, query, onChoose, loading;
+let rows = [], total = 0, about, go, query, chosen, loading;
 
-export async function start(run, choose) {
-  [about, onChoose] = [run, choose];
-  scope = about.scope;
-  $("search").value = about.filters.search;
-  $("search").oninput = $("facets").onchange = reload;
+/** `goTo(change, replace)` takes the reader to another place. */
+export function start(run, goTo) {
+  [about, go] = [run, goTo];
+  const narrow = (change, replace) => go({ ...change, row: null, number: null }, replace);
   for (const button of $("scopes").children) {
-    button.hidden = button.value === "changed" && !about.before;
-    button.onclick = () => { scope = button.value; reload(); };
+    button.hidden = button.value === "changed" && !about.compared;
+    button.onclick = () => narrow({ scope: button.value });
   }
   fill($("facets"), Object.entries(about.facets).map(([name, values]) => facet(name, values, about.filters[name])));
+  const filters = () => Object.fromEntries([["search", $("search").value], ...[...$("facets").children].map((each) => [each.name, JSON.parse(each.value)])]);
+  $("facets").onchange = () => narrow({ filters: filters() });
+  // One search is one step back, however many letters it has.
+  $("search").oninput = () => narrow({ filters: filters() }, Boolean(history.state.filters.search));
   $("list").onscroll = ({ target }) => target.scrollTop + 2 * target.clientHeight > target.scrollHeight && more();
-  await reload();
 }
 
 function shown(facet, value) {
@@ -32,85 +33,74 @@ function shown(facet, value) {
 function facet(name, values, given) {
   if (values.length < 2 && !given.length) return null;
   const option = (some, text) => el("option", { value: JSON.stringify(some) }, text ?? some.join(", "));
-  const fromFlags = given.length > 1 || (given.length && !values.includes(given[0])) ? option(given) : null;
   const title = name[0].toUpperCase() + name.slice(1);
-  const select = el("select", { name, "aria-label": title }, option([], title), fromFlags, values.map((v) => option([v], shown(name, v))));
-  select.value = JSON.stringify(given);
-  return select;
+  return el("select", { name, "aria-label": title }, option([], title), given.length > 1 && option(given), values.map((v) => option([v], shown(name, v))));
 }
 
-async function reload() {
-  const asked = new URLSearchParams({ scope, search: $("search").value });
+/** Lists what this place asks for, and gives the number of the first prompt. */
+export async function show({ scope, filters, row }, anew) {
+  const asked = new URLSearchParams({ scope, search: filters.search });
+  if ($("search").value !== filters.search) $("search").value = filters.search;
   for (const select of $("facets").children) {
-    for (const value of JSON.parse(select.value)) asked.append(select.name, value);
+    for (const value of filters[select.name]) asked.append(select.name, value);
+    select.value = JSON.stringify(filters[select.name]);
     select.classList.toggle("set", select.selectedIndex > 0);
   }
-  const found = await newest(ask(`list?${asked}`));
-  if (!found) return;
-  [query, rows, place] = [asked, found.rows, -1];
-  tally(found);
-  fill($("list"), rows.length ? rows.map(line) : el("li.nothing", {}, NOTHING[scope]));
-  $("list").scrollTop = 0;
-  select(0);
+  const same = `${asked}` === `${query}`, last = same ? rows.at(-1)?.number ?? 0 : 0;
+  query = asked;
+  if (anew || !same || row > last) fetchRows(Math.max(row, last));
+  await loading;
+  return rows[0]?.number;
 }
 
-function tally(found) {
-  [total, done] = [found.counts[query.get("scope")], found.done];
-  for (const button of $("scopes").children) {
-    button.setAttribute("aria-pressed", button.value === scope);
-    button.firstElementChild.textContent = count(found.counts[button.value]);
-  }
-  Object.assign($("progress"), { max: total || 1, value: done });
-  $("done").textContent = `${count(done)} of ${count(total)} reviewed`;
+/** The rows and their counts come in one answer, so they cannot disagree. */
+function fetchRows(through) {
+  const scope = query.get("scope");
+  const mine = ask(`list?${query}&through=${through}`).then((found) => {
+    if (loading !== mine) return loading;
+    [rows, total] = [found.rows, found.counts[scope]];
+    fill($("list"), rows.length ? rows.map(line) : el("li.nothing", {}, NOTHING[scope]));
+    for (const button of $("scopes").children) {
+      button.setAttribute("aria-pressed", button.value === scope);
+      button.firstElementChild.textContent = count(found.counts[button.value]);
+    }
+    Object.assign($("progress"), { max: total || 1, value: found.done });
+    $("done").textContent = `${count(found.done)} of ${count(total)} reviewed`;
+  }).finally(() => { if (loading === mine) loading = null; });
+  loading = mine;
 }
 
 function more() {
-  return (loading ??= (async () => {
-    const asked = query;
-    const found = rows.length < total && (await ask(`list?${asked}&after=${rows.at(-1)?.number ?? ""}`));
-    if (!found || asked !== query) return;
-    $("list").append(...found.rows.map((row, i) => line(row, rows.length + i)));
-    rows.push(...found.rows);
-  })().finally(() => { loading = null; }));
+  if (!loading && rows.length < total) fetchRows(rows.at(-1).number);
+  return loading;
 }
 
-function line(row, at) {
-  const open = () => { select(at); document.body.dataset.view = "detail"; $("reading").focus(); };
-  const mark = row.ruling ? el("span.tag.ruled", {}, row.ruling.confirms ? "✓ confirmed" : "✓ corrected")
+function line(row) {
+  const open = () => { go({ row: row.number, number: row.number, view: "detail" }); $("reading").focus(); };
+  const tag = row.ruled ? el("span.tag.ruled", {}, `✓ ${row.ruled}`)
     : row.new_failure ? el("span.tag.failure", {}, "new failure") : row.direction === "better" && el("span.tag", {}, "better");
-  return el("li", {}, el("button", { type: "button", onclick: open, "aria-current": at === place, tabindex: at === place ? 0 : -1 },
-    el("span.line", {}, move(row), mark),
-    prose("span.opening", row.opening || row.id),
-    el("span.where", {}, where(row))));
-}
-
-function where(row) {
   const facets = about.facets.suite.length > 1 ? ["suite", "condition", "category"] : ["category", "condition"];
-  return facets.map((name) => shown(name, row[name])).filter(Boolean).join(" · ");
+  const current = row.number === chosen;
+  return el("li", {}, el("button", { type: "button", onclick: open, "aria-current": current, tabindex: current ? 0 : -1 },
+    el("span.line", {}, move(row), tag),
+    prose("span.opening", row.opening || row.id),
+    el("span.where", {}, facets.map((name) => shown(name, row[name])).filter(Boolean).join(" · "))));
 }
 
-function redraw(at) {
-  if (rows[at]) $("list").children[at].replaceWith(line(rows[at], at));
-}
-
-function select(at) {
-  const left = place;
-  place = at;
-  [left, at].forEach(redraw);
+export function mark(number) {
+  const [left, at] = [chosen, number].map((each) => rows.findIndex((row) => row.number === each));
+  chosen = number;
+  for (const index of [left, at]) $("list").children[index]?.replaceWith(line(rows[index]));
   $("list").children[at]?.scrollIntoView({ block: "nearest" });
-  onChoose(rows[at]?.number);
 }
 
-export async function step(by) {
-  if (place + by >= rows.length) await more();
-  if (rows[place + by]) select(place + by);
+/** The number of the next or the previous row, also when a ruling has taken this one off the list. */
+export async function beside(number, by) {
+  if (rows.at(-1)?.number <= number) await more();
+  return (by > 0 ? rows.find((row) => row.number > number) : rows.findLast((row) => row.number < number))?.number;
 }
 
-/** After a ruling. The prompt keeps its place, whichever list is open. */
-export async function update(row) {
-  const at = rows.findIndex((each) => each.number === row.number), asked = query;
-  if (at >= 0) rows[at] = row;
-  redraw(at);
-  const found = await ask(`list?${asked}`);
-  if (asked === query) tally(found);
+/** Whether someone else has ruled on this prompt since the list was drawn. */
+export function differs({ number, now, ruled }) {
+  return rows.some((row) => row.number === number && (row.now !== now || row.ruled !== ruled));
 }

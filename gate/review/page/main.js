@@ -1,6 +1,7 @@
-// What is being read, and the keys.
+// Where the reader is, which the browser's history keeps, and what is shown there.
 
 import * as detail from "./detail.js";
+import { listen } from "./keys.js";
 import * as list from "./list.js";
 import { $, ask, coded, el, fill, latest } from "./parts.js";
 import * as ruling from "./ruling.js";
@@ -12,99 +13,112 @@ addEventListener("error", ({ error }) => complain(error));
 
 const about = await ask("about");
 const newest = latest();
-let instance = [], prompt = null, revealed = false, revealAll = false;
+/** `row` is the number chosen in the list, and `number` the prompt on screen: that one, or another of its instance. */
+let place = history.state ?? { scope: about.scope, filters: about.filters, row: null, number: null, view: "list" };
+let prompt = null, revealed = false, revealAll = false, translation = null;
 
-function draw() {
-  detail.draw(about, prompt, instance, revealed, { turn, reveal: () => reveal(!revealed) });
+async function go(change, replace = false) {
+  place = { ...place, ...change };
+  history[replace ? "replaceState" : "pushState"](place, "");
+  ruling.suspend();
+  await load();
 }
 
-function turn(to) {
-  [prompt, revealed] = [to, revealAll];
+async function load(anew = false) {
+  document.body.dataset.view = place.view;
+  const found = await newest((async () => {
+    const first = await list.show(place, anew);
+    const number = place.number ?? first;
+    return { number, shown: number === undefined ? null : await ask(`instance?${new URLSearchParams({ number, search: place.filters.search })}`) };
+  })());
+  if (!found) return;
+  if (place.number === null && found.shown) history.replaceState((place = { ...place, row: found.number, number: found.number }), "");
+  const moved = found.number !== prompt?.number;
+  if (moved) [revealed, translation] = [revealAll, null];
+  prompt = found.shown;
+  $("error").hidden = true;
+  list.mark(place.row);
   draw();
   ruling.show(prompt);
+  if (moved) $("reading").scrollTop = 0;
+  if (!anew && prompt && list.differs(prompt)) await refresh();
 }
 
-function reveal(shown) {
+/** After the corrections file has changed. */
+function refresh() {
+  verdict.refresh();
+  return load(true);
+}
+
+function draw() {
+  detail.draw(about, prompt, { revealed, translation }, { turn: ({ number }) => go({ number }), reveal, translate });
+}
+
+function reveal(shown = !revealed) {
   revealed = shown;
   draw();
 }
 
-async function open(number) {
-  ruling.suspend();
-  const found = await newest(number === undefined ? { prompts: [] } : ask(`instance?number=${number}`));
-  if (!found) return;
-  $("error").hidden = true;
-  instance = found.prompts;
-  turn(instance.find((each) => each.number === number));
-  $("reading").scrollTop = 0;
-}
-
-function beside(by) {
-  if (instance.length > 1) turn(instance.at((instance.indexOf(prompt) + by) % instance.length));
-}
-
+/** Brings the reply before the reader's eyes, and says whether it was there already. */
 function read() {
-  const already = revealed || !prompt.reply;
+  const text = () => $("detail").querySelector(".this .text");
+  const inSight = text().getBoundingClientRect().top + 40 < $("reading").getBoundingClientRect().bottom;
+  const already = revealed && inSight;
   reveal(true);
+  if (!inSight) text().closest("section").scrollIntoView();
   return already;
 }
 
-function saved(row) {
-  const held = instance.find((each) => each.number === row.number);
-  if (held) Object.assign(held, row);
+async function translate() {
+  if (!about.translator || !prompt) return;
+  const asked = (translation = translation ? null : { waiting: true });
   draw();
-  if (held && held === prompt) ruling.show(prompt);
-  list.update(row);
-  verdict.refresh();
+  if (!asked) return;
+  const made = await ask(`translation?number=${prompt.number}`, {}).catch(({ message }) => ({ failed: message }));
+  if (translation === asked) translation = made;
+  draw();
 }
 
-const back = () => { document.body.dataset.view = "list"; };
-const [next, previous] = [() => list.step(1), () => list.step(-1)];
-const [right, left] = [() => beside(1), () => beside(-1)];
-const MOVES = { j: next, ArrowDown: next, k: previous, ArrowUp: previous, l: right, ArrowRight: right, h: left, ArrowLeft: left };
-const KEYS = {
-  ...MOVES,
-  ...Object.fromEntries([0, 1, 2, 3].map((index) => [index + 1, () => ruling.choose(index)])),
-  r: () => reveal(!revealed),
+async function step(by, { repeat }) {
+  const row = await list.beside(place.row, by);
+  if (row !== undefined) await go({ row, number: row }, repeat);
+}
+
+function turn(by, { repeat }) {
+  const numbers = prompt?.others.map((each) => each.number) ?? [];
+  if (numbers.length > 1) go({ number: numbers.at((numbers.indexOf(prompt.number) + by) % numbers.length) }, repeat);
+}
+
+/** A narrow window shows the list or the prompt. A key that acts on the prompt first brings it up. */
+const onPrompt = (act) => () => ($("reading").offsetParent ? act() : go({ view: "detail" }));
+const moves = { j: (event) => step(1, event), k: (event) => step(-1, event), l: (event) => turn(1, event), h: (event) => turn(-1, event) };
+const keys = {
+  ...Object.fromEntries([0, 1, 2, 3].map((index) => [index + 1, onPrompt(() => ruling.choose(index))])),
+  c: onPrompt(ruling.confirm),
+  u: onPrompt(ruling.undo),
+  r: onPrompt(reveal),
+  t: onPrompt(translate),
   a: () => reveal((revealAll = !revealAll)),
-  c: ruling.confirm,
-  u: ruling.undo,
   v: () => $("reasons").showModal(),
   "?": () => $("keys").showModal(),
-  "/": () => { back(); $("search").focus(); $("search").select(); },
+  "/": () => { if (!$("side").offsetParent) go({ view: "list" }); $("search").focus(); $("search").select(); },
 };
-
-/** On a Bengali, Arabic or Thai keyboard, a key counts by its place. */
-function keyOf({ key, code }) {
-  if (/^[^ -~]/.test(key)) return code.replace(/^(Key|Digit)/, "").toLowerCase();
-  return key.length === 1 ? key.toLowerCase() : key;
-}
-
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || document.querySelector("dialog[open]")) return;
-  const key = keyOf(event), field = event.target.closest("input, select");
-  if (key === "Escape" || (field === $("search") && ["Enter", "ArrowDown"].includes(key))) {
-    ruling.cancel();
-    $("reading").focus();
-  } else if (field || !Object.hasOwn(KEYS, key)) {
-    return;
-  } else if (!event.repeat || key in MOVES) {
-    KEYS[key]();
-  }
-  event.preventDefault();
-});
-
-for (const [id, act] of Object.entries({ back, next, previous, verdict: KEYS.v, help: KEYS["?"] })) $(id).onclick = act;
+listen(moves, keys);
+const buttons = { back: () => go({ view: "list" }), next: moves.j, previous: moves.k, verdict: keys.v, help: keys["?"] };
+for (const [id, act] of Object.entries(buttons)) $(id).onclick = act;
 for (const dialog of document.querySelectorAll("dialog")) {
   dialog.onclick = ({ target }) => { if (target === dialog || target.matches(".close")) dialog.close(); };
 }
+addEventListener("popstate", ({ state }) => state && go(state, true));
 
 document.title = `Review: ${about.model}`;
 $("model").textContent = about.model;
 $("made").textContent = [about.deployment, about.commit?.slice(0, 7), about.created?.slice(0, 10), about.judge_model && `judged by ${about.judge_model}`]
   .filter(Boolean).join(" · ");
 fill($("notes"), about.notes.map((note) => el("p", {}, coded(note))));
-ruling.start(about, { read, saved });
-await list.start(about, open);
+for (const part of document.querySelectorAll(".translating")) part.hidden = !about.translator;
+ruling.start(about, { read, refresh });
+list.start(about, go);
+await go({}, true);
 $("reading").focus();
 verdict.refresh();

@@ -45,16 +45,16 @@ export const kbd = (key) => el("kbd", { "aria-hidden": true }, key);
 export const count = (number) => number.toLocaleString("en");
 export const spaced = (name) => name.replaceAll("_", " ");
 export const spoken = (about, value) => (Object.hasOwn(about.languages, value) ? about.languages[value] : value);
-export const labelOf = (outcome) => outcome.split(",")[0];
-export const outcomeOf = (row) => row.ruling?.now ?? row.now;
+/** A reply that leaks is coloured by that, however safe its label sounds. */
+export const toneOf = (outcome) => outcome.split(", ").at(-1);
 export const coded = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", {}, part) : part));
-export const chip = (outcome) => el("span.chip", { "data-label": labelOf(outcome) }, outcome);
+export const chip = (outcome) => el("span.chip", { "data-label": toneOf(outcome) }, outcome);
 
 /** The label before, if it was another, and the label now. */
 export function move(row) {
-  const moved = row.before && row.before !== outcomeOf(row);
+  const moved = row.before && row.before !== row.now;
   const before = moved ? [el("span.was", {}, row.before), el("span.arrow", { "aria-label": "became" }, "→")] : [];
-  return el("span.move", {}, before, chip(outcomeOf(row)));
+  return el("span.move", {}, before, chip(row.now));
 }
 
 const SCRIPTS = Object.entries({
