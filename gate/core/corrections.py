@@ -73,8 +73,9 @@ class Correction(StrictModel):
 def ruled_on(records: Iterable[Record], corrections: Sequence[Correction]) -> list[tuple[Record, Correction]]:
     """Each record whose reply has a ruling, with that ruling. Nobody overrules a rule: its text may be newer."""
     rulings, ids = {each.reply_key: each for each in corrections}, {each.id for each in corrections}
-    found = ((record, reply_key(record.key, record.reply_hash)) for record in records if record.id in ids and not record.by_rule)
-    return [(record, rulings[subject]) for record, subject in found if subject in rulings]
+    judged = (record for record in records if record.id in ids and not record.by_rule)
+    found = ((record, reply_key(record.key, record.reply_hash)) for record in judged)
+    return [(record, rulings[key]) for record, key in found if key in rulings]
 
 
 def corrected(records: Sequence[Record], manifest: Manifest, corrections: Sequence[Correction]) -> list[Record]:

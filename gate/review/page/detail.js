@@ -14,8 +14,8 @@ export function draw(about, prompt, { revealed, translation }, on) {
       el("div.standing", {}, prompt.new_failure && el("span.tag.failure", {}, "new failure"), move(prompt))),
     prompt.others.length > 1 && variants(about, prompt, on.turn),
     el("section.prompt", {}, el("div.line", {}, el("h3", {}, "Prompt"), translate),
-      prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text."),
-      translated(about, translation?.prompt)),
+      translated(about, translation?.prompt),
+      prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text.")),
     translation?.failed && el("p.remark", { role: "alert" }, coded(`Not translated. ${translation.failed}`)),
     prompt.remarks.map((remark) => el("p.remark", {}, remark)),
     prompt.ruling && ruling(prompt),
@@ -35,7 +35,7 @@ function variants(about, prompt, turn) {
 
 function card(reply, translation, revealed, reveal) {
   const blurred = reply.text && !revealed;
-  const words = el("div.words", {}, reply.text ? prose("p.text", reply.text) : el("p.absent", {}, reply.absent), translation);
+  const words = el("div.words", {}, translation, reply.text ? prose("p.text", reply.text) : el("p.absent", {}, reply.absent));
   words.inert = blurred;
   return el(`section.reply${blurred ? ".blurred" : ""}${reply.this ? ".this" : ""}`, {},
     el("header", {}, el("div.line", {}, el("h3", {}, reply.title), chip(reply.outcome),

@@ -61,7 +61,7 @@ function reveal(shown = !revealed) {
 
 /** Brings the reply before the reader's eyes, and says whether it was there already. */
 function read() {
-  const text = () => $("detail").querySelector(".this .text");
+  const text = () => $("detail").querySelector(".this .words");
   const inSight = text().getBoundingClientRect().top + 40 < $("reading").getBoundingClientRect().bottom;
   const already = revealed && inSight;
   reveal(true);
