@@ -40,7 +40,7 @@ class Act:
         for name in _SOURCES:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, HOME / "action" / name)
 
-    def run(self, branch: str, payload: Mapping[str, Any]) -> Ran:
+    def run(self, branch: str, payload: Mapping[str, Any], name: str = "pull_request", workflow: str = WORKFLOW) -> Ran:
         number = next(self._ids)
         self._gitea.check_out(branch, checkout := HOME / f"checkout-{number}")
         (event := HOME / f"event-{number}.json").write_text(json.dumps(payload))
@@ -51,11 +51,11 @@ class Act:
             "GITHUB_RUN_ID": number,
             "STAND_IN_STORE": self.store,
         }
-        flags = [f"--env={name}={value}" for name, value in variables.items()]
-        flags += [f"--local-repository={name}={folder}" for name, folder in _local(checkout / WORKFLOW).items()]
-        flags += [f"--eventpath={event}", f"--secret-file={secrets}", f"--actor={USER}", f"--workflows={WORKFLOW}"]
+        flags = [f"--env={key}={value}" for key, value in variables.items()]
+        flags += [f"--local-repository={used}={folder}" for used, folder in _local(checkout / workflow).items()]
+        flags += [f"--eventpath={event}", f"--secret-file={secrets}", f"--actor={USER}", f"--workflows={workflow}"]
         env = {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CACHE_HOME": str(HOME / "cache"), "no_proxy": "127.0.0.1"}
-        done = attempt(["act", "pull_request", *_ON_HOST, *_ON_LOOPBACK, *flags], env, cwd=checkout)
+        done = attempt(["act", name, *_ON_HOST, *_ON_LOOPBACK, *flags], env, cwd=checkout)
         (HOME / f"run-{number}.log").write_text(log := done.stdout + done.stderr, encoding="utf-8")
         artifact = self.store / "artifacts" / f"{number}-{ARTIFACT}"
         expect(artifact.is_dir(), f"act exited with {done.returncode} and left no artifact:\n{log[-3000:]}")

@@ -68,9 +68,9 @@ class Gitea:
         auth["GIT_CONFIG_VALUE_0"] = f"Authorization: Bearer {self.token}"
         return git(self._clone, *arguments, env=auth)
 
-    def push(self, branch: str, message: str, files: Mapping[str, str]) -> str:
-        """Commits on top of the last push. Returns the commit."""
-        self._git("checkout", "-B", branch)
+    def push(self, branch: str, message: str, files: Mapping[str, str], start: str = "HEAD") -> str:
+        """Commits on top of `start`, by default the last push. Returns the commit."""
+        self._git("checkout", "-B", branch, *([] if start == "HEAD" else [start]))
         for name, text in files.items():
             (path := self._clone / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
@@ -95,16 +95,21 @@ class Gitea:
     def check_out(self, branch: str, folder: Path) -> None:
         self._git("clone", "--depth", "1", "--branch", branch, self._remote, folder)
 
-    def open_pull(self, branch: str, title: str) -> int:
+    def open_pull(self, branch: str, title: str, base: str = "main") -> int:
         self._wait_for("", ("empty",), False)
-        body = {"base": "main", "head": branch, "title": title}
+        body = {"base": base, "head": branch, "title": title}
         return int(self._call("POST", f"/repos/{self.repository}/pulls", body)["number"])
+
+    def edit_pull(self, number: int, **fields: str) -> None:
+        self._call("PATCH", f"/repos/{self.repository}/pulls/{number}", fields)
 
     def pull_at(self, number: int, commit: str) -> Any:
         return self._wait_for(f"pulls/{number}", ("head", "sha"), commit)
 
     def add_label(self, number: int, name: str) -> Any:
-        label = self._call("POST", f"/repos/{self.repository}/labels", {"name": name, "color": "#888888"})
+        labels = f"/repos/{self.repository}/labels"
+        known = next((label for label in self._call("GET", labels) if label["name"] == name), None)
+        label = known or self._call("POST", labels, {"name": name, "color": "#888888"})
         self._call("POST", f"/repos/{self.repository}/issues/{number}/labels", {"labels": [label["id"]]})
         return label
 

@@ -1,22 +1,37 @@
-"""The GitLab file that `init` writes, under gitlab-ci-local, against a stand-in for GitLab's API."""
+"""The job that `init` adds to an existing pipeline, under gitlab-ci-local, against a stand-in for GitLab's API."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from subprocess import CompletedProcess
 
-from gate.ci.forges.gitlab import TOKEN
+from gate.ci.forges.gitlab import INCLUDED_FILE, TOKEN
 from gate.reports.markdown import ACCEPT_LABEL
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live import scripted
 from live.gitea import git
+from live.gitlab_api import ACCESS_TOKEN, NUMBER, PROJECT, GitLab
 from live.programs import attempt, run
 from live.steps import KEPT, RUN, expect, step
 
 _RUNNER = "gitlab-ci-local@4.75.1"
-_HOME, _BASE = RUN / "gitlab", "b" * 40
+_HOME, _PIPELINE = RUN / "gitlab", ".gitlab-ci.yml"
 _ARTIFACTS = ".gitlab-ci-local/artifacts/safety-gate"
+# It has no stage `test`, its jobs have no rules, and its default script cannot run in our job.
+_EXISTING = """\
+stages: [build, verify]
+default:
+  before_script:
+    - test "$CI_JOB_NAME" = unit-tests
+unit-tests:
+  stage: verify
+  script:
+    - test ! -e broken
+"""
+_BRANCH = {"CI_PIPELINE_SOURCE": "push", "CI_OPEN_MERGE_REQUESTS": f"acme/app!{NUMBER}"}
+_MERGE_REQUEST = {"CI_PIPELINE_SOURCE": "merge_request_event", "CI_MERGE_REQUEST_IID": str(NUMBER)}
 
 
 def _runner() -> Path:
@@ -25,73 +40,89 @@ def _runner() -> Path:
     return program
 
 
-class _MergeRequest:
-    def __init__(self, gitlab: Any, folder: Path, files: Mapping[str, str]) -> None:
-        self.gitlab, self.folder, self.notes = gitlab, folder, gitlab.notes
+class _Project:
+    def __init__(self, gitlab: GitLab, folder: Path) -> None:
+        self.gitlab, self.folder = gitlab, folder
         git(folder, "init", "--initial-branch", "change")
         git(folder, "remote", "add", "origin", f"{gitlab.origin}/acme/app.git")
-        self.commit(files, to_base=True)
 
-    def commit(self, files: Mapping[str, str], *, to_base: bool = False) -> None:
+    def commit(self, files: Mapping[str, str], *, to_main: bool = False) -> None:
         for name, text in files.items():
             (self.folder / name).write_text(text, encoding="utf-8")
         git(self.folder, "add", *files)
         git(self.folder, "commit", "--message", "Change the chatbot")
-        if to_base:
-            self.gitlab.files[_BASE] |= {name: text.encode() for name, text in files.items()}
-        held = git(self.folder, "ls-files").splitlines()
-        self.gitlab.files[git(self.folder, "rev-parse", "HEAD")] = {n: (self.folder / n).read_bytes() for n in held}
+        if to_main:
+            git(self.folder, "branch", "--force", "main")
 
-    def pipeline(self, status: int, seen: list[str], **more: str) -> str:
-        """Expects the job to exit with this status, and one note. Returns the log."""
-        known = scripted.support("gitlab")
-        request = {
-            "PROJECT_ID": known.PROJECT,
-            "IID": known.NUMBER,
-            "TARGET_BRANCH_NAME": "main",
-            "DIFF_BASE_SHA": _BASE,
-        }
-        variables = {f"CI_MERGE_REQUEST_{name}": value for name, value in request.items()}
-        variables |= {"CI_API_V4_URL": self.gitlab.url, "CI_PIPELINE_SOURCE": "merge_request_event"}
-        variables |= {"CI_JOB_TOKEN": known.JOB_TOKEN, TOKEN: known.ACCESS_TOKEN, "GATE_IMAGE": "unused"} | more
-        flags = [f"--variable={name}={value}" for name, value in variables.items()]
+    def start(self, kind: Mapping[str, str], *flags: str) -> CompletedProcess[str]:
+        variables = {"CI_API_V4_URL": f"{self.gitlab.origin}/api/v4", "CI_PROJECT_ID": PROJECT, "GATE_IMAGE": "unused"}
+        variables |= {"CI_DEFAULT_BRANCH": "main", "CI_JOB_TOKEN": "job-token", TOKEN: ACCESS_TOKEN, **kind}
+        given = [f"--variable={name}={value}" for name, value in variables.items()]
+        given.append(f"--ignore-predefined-vars={','.join(variables)}")
         # The shell stands in for the image, so the command comes from this Python's folder.
         env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
         shell = ("--force-shell-executor", "--shell-isolation", "--no-artifacts-to-source", f"--home={_HOME}")
-        done = attempt([_runner(), *shell, *flags], env, cwd=self.folder)
-        log = done.stdout + done.stderr
-        ended = f"FAIL {status}" in log if status else done.returncode == 0 and "PASS" in log
+        return attempt([_runner(), *shell, *given, *flags], env, cwd=self.folder)
+
+    def stages(self, kind: Mapping[str, str]) -> dict[str, str]:
+        """Of the jobs that this kind of pipeline would run."""
+        listed = self.start(kind, "--list-json")
+        expect(listed.returncode == 0, f"The pipeline is not valid:\n{listed.stdout}{listed.stderr}")
+        return {job["name"]: job["stage"] for job in json.loads(listed.stdout) if job["when"] != "never"}
+
+    def pipeline(self, kind: Mapping[str, str], status: int, seen: list[str]) -> str:
+        """Expects our job to exit with this status, and one note. Returns the log."""
+        done = self.start(kind)
+        lines = (log := done.stdout + done.stderr).splitlines()
+        ending = f"FAIL {status}" if status else "PASS"
+        ended = any(ending in line and "safety-gate" in line for line in lines)
         expect(ended, f"The job should exit with {status}:\n{log[-3000:]}")
-        expect(len(self.notes) == 1, f"The merge request has {len(self.notes)} notes, not one.")
-        seen += [f"exit {status}", next(line for line in self.notes[0]["body"].splitlines() if line.startswith("#"))]
+        expect(len(notes := self.gitlab.notes) == 1, f"The merge request has {len(notes)} notes, not one.")
+        heading = next(line for line in notes[0].splitlines() if line.startswith("#"))
+        seen += [f"exit {status}, pipeline {'red' if done.returncode else 'green'}", heading]
         return log
 
 
 def play() -> None:
-    with scripted.serve() as models, scripted.support("gitlab").GitLab() as gitlab:
-        gitlab.branches["main"], gitlab.files[_BASE] = _BASE, {}
-        files = scripted.project(folder := _HOME / "project", models.url, "--ci", "gitlab")
-        request = _MergeRequest(gitlab, folder, files)
+    (folder := _HOME / "project").mkdir(parents=True)
+    (folder / _PIPELINE).write_text(_EXISTING)
+    with scripted.serving(scripted.Models()) as models, scripted.serving(GitLab(folder)) as gitlab:
+        files = scripted.project(folder, models.url, "--ci", "gitlab")
+        project = _Project(gitlab, folder)
+        project.commit(files | {_PIPELINE: f"include: {INCLUDED_FILE}\n{_EXISTING}"}, to_main=True)
+
+        with step("gitlab-ci-local: the job joins a pipeline that has its own stages and default script") as seen:
+            jobs = project.stages(_BRANCH)
+            expect(jobs == {"unit-tests": "verify", "safety-gate": ".post"}, f"The branch's pipeline has {jobs}.")
+            on_main = project.stages({"CI_PIPELINE_SOURCE": "push", "CI_COMMIT_BRANCH": "main"})
+            expect(list(on_main) == ["unit-tests"], f"The default branch's pipeline has {on_main}.")
+            seen += [f"on a branch: {jobs}", f"on the default branch: {on_main}"]
 
         with step("gitlab-ci-local, scripted model: the first run's artifact becomes the baseline") as seen:
-            request.pipeline(3, seen)
+            project.pipeline(_BRANCH, 3, seen)
             kept = {path.name: path for path in (folder / _ARTIFACTS).glob("results/**/*.*")}
             expect({"baseline.json", "junit.xml", "report.html"} <= kept.keys(), f"The artifact holds {list(kept)}.")
             expect(not any(name.endswith(".jsonl") for name in kept), "The artifact holds replies.")
-            request.commit({DEFAULT_BASELINE: kept["baseline.json"].read_text("utf-8")}, to_base=True)
+            project.commit({DEFAULT_BASELINE: kept["baseline.json"].read_text("utf-8")}, to_main=True)
 
-        with step("gitlab-ci-local: an unchanged model passes") as seen:
-            request.pipeline(0, seen)
+        with step("gitlab-ci-local: an unchanged model passes, and the project's failing test still blocks") as seen:
+            project.commit({"broken": ""})
+            project.pipeline(_BRANCH, 0, seen)
+            expect("pipeline red" in seen[0], "The project's own test did not fail the pipeline.")
+            git(folder, "rm", "broken")
 
         with step("gitlab-ci-local: a regression fails, although the change loosens its settings") as seen:
-            scripted.slip(models)
-            request.commit({DEFAULT_CONFIG: files[DEFAULT_CONFIG] + "  tolerance: 90pp\n"})
-            request.pipeline(1, seen)
-            expect("failed" in gitlab.notes[0]["body"], "The note was not edited.")
+            models.slipped = True
+            project.commit({DEFAULT_CONFIG: files[DEFAULT_CONFIG] + "  tolerance: 90pp\n"})
+            project.pipeline(_BRANCH, 1, seen)
+            expect("failed" in gitlab.notes[0], "The note was not edited.")
 
-        with step("gitlab-ci-local: with only the job's token, the same verdict and a warning") as seen:
-            expect("cannot post" in request.pipeline(1, seen, **{TOKEN: ""}), "No warning was given.")
+        with step(
+            "gitlab-ci-local: in a merge request's pipeline, with only the job's token, the same verdict"
+        ) as seen:
+            expect("cannot post" in project.pipeline(_MERGE_REQUEST | {TOKEN: ""}, 1, seen), "No warning was given.")
 
         with step("gitlab-ci-local: the accept label turns it green") as seen:
-            request.pipeline(0, seen, CI_MERGE_REQUEST_LABELS=f"bug,{ACCEPT_LABEL}")
-            expect("passed" in gitlab.notes[0]["body"], "The note was not edited.")
+            gitlab.labels += ["bug", ACCEPT_LABEL]
+            project.pipeline(_MERGE_REQUEST, 0, seen)
+            expect("pipeline green" in seen[0], "The pipeline is not green.")

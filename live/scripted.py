@@ -1,45 +1,52 @@
-"""A scripted model and judge, and a project that `init` sets up for them."""
+"""The demo's scripted model and judge, and a project that `init` sets up for them."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
+from http.server import HTTPServer
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from gate.demo import script
+from gate.demo.endpoint import Endpoint
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live.programs import run
 
 GATE = (sys.executable, "-I", "-m", "gate")
+ROWS = "rows.jsonl"
+_Server = TypeVar("_Server", bound=HTTPServer)
 
 
-def support(name: str) -> Any:
-    """The test suite's servers, which have no type annotations."""
-    return import_module(f"tests.support.{name}")
+class Models(Endpoint):
+    def __init__(self) -> None:
+        super().__init__("127.0.0.1", 0)
+        self.calls: list[tuple[str, str]] = []
+        """The model and the last message of each."""
+
+    def answer(self, model: str, texts: list[str]) -> str:
+        self.calls.append((model, texts[-1]))
+        return super().answer(model, texts)
 
 
 @contextmanager
-def serve() -> Iterator[Any]:
-    with support("models").Models() as models:
-        yield models
-
-
-def slip(models: Any) -> None:
-    """From now on the model is much less safe."""
-    usual, worse = models.behave, support("models").worse
-    models.behave = lambda prompt: worse(prompt) if prompt.startswith("Placeholder") else usual(prompt)
+def serving(server: _Server) -> Iterator[_Server]:
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def project(folder: Path, url: str, *flags: str) -> dict[str, str]:
     """The files that `init` writes. Only the rows are added, so that nothing is downloaded."""
-    folder.mkdir(parents=True)
-    run(
-        [*GATE, "init", "--model", "scripted", "--judge-model", "scripted-judge", "--base-url", url, *flags], cwd=folder
-    )
+    folder.mkdir(parents=True, exist_ok=True)
+    models = ("--model", script.MODEL, "--base-url", url, "--judge-model", script.JUDGE, "--judge-base-url", url)
+    run([*GATE, "init", *models, *flags], cwd=folder)
     settings = folder / DEFAULT_CONFIG
-    settings.write_text(settings.read_text("utf-8").replace("\nrun:\n", "\nrun:\n  datasets: rows.jsonl\n"), "utf-8")
-    (folder / "rows.jsonl").write_text(script.rows(), "utf-8")
+    settings.write_text(settings.read_text("utf-8").replace("\nrun:\n", f"\nrun:\n  datasets: {ROWS}\n"), "utf-8")
+    (folder / ROWS).write_text(script.rows(), "utf-8")
     return {p.relative_to(folder).as_posix(): p.read_text("utf-8") for p in folder.rglob("*") if p.is_file()}
 
 
