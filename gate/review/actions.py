@@ -103,6 +103,7 @@ class Review:
             "opening": opening,
             "reason": reason,
             "figures": figures,
+            "doubt": None if summary.trusted else view.NOT_TRUSTED,
             "checks": [{"status": c.status, "message": view.told(summary, c)} for c in view.remarks(summary)],
             "corrected": summary.corrections.labels,
             "without": summary.corrections.verdict_without,

@@ -22,7 +22,7 @@ export async function refresh() {
   const title = main && (several && !main.title.startsWith(main.suite) ? `${main.suite} ${main.title}` : main.title);
   const corrected = found.corrected && `${count(found.corrected)} corrected`;
   fill(pill, found.verdict && mark(found.verdict), el("b", {}, WORDS[found.verdict] ?? "No verdict"),
-    main && el("span.figure", {}, `${title} ${main.baseline === "-" ? "" : `${main.baseline} → `}${main.now}`),
+    main && !found.doubt && el("span.figure", {}, `${title} ${main.baseline === "-" ? "" : `${main.baseline} → `}${main.now}`),
     corrected && el("span.figure", {}, corrected));
   pill.dataset.status = found.verdict ?? "none";
   pill.setAttribute("aria-busy", false);
@@ -33,6 +33,7 @@ function reasons(found) {
   const depends = found.corrected && found.without && found.without !== found.verdict;
   return [
     el("h2", {}, found.opening, found.reason && `: ${found.reason}`),
+    found.doubt && el("p.remark", {}, found.doubt),
     depends && el("p.remark", {}, `This depends on your corrections. On the judge's own labels it is: ${found.without}.`),
     el("ul.checks", {}, found.checks.map((check) => el("li", {}, mark(check.status), el("span", {}, coded(check.message))))),
     [...new Set(found.figures.map((line) => line.suite))].map((suite) => table(suite, found.figures)),
