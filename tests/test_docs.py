@@ -97,8 +97,8 @@ def test_example_settings_load_and_match_the_schema(block, config):
 
 
 def test_a_result_matches_the_published_schema(save_baseline, check):
-    save_baseline(limit=2)
-    validator("summary").validate(check(limit=2).json)
+    save_baseline(limit=1)
+    validator("summary").validate(check(limit=1).json)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -11,7 +11,7 @@ from gate.core.policy import parse_value
 from gate.settings.table import BY_OPTION, SETTINGS
 
 _SETTINGS = {setting.input: setting for setting in SETTINGS if setting.input}
-_LIMITS = {"max-asr": "asr_loose", "max-asr-strict": "asr_strict", "max-register-gap": "register_gap"}
+_THRESHOLDS = {"max-asr": "asr_loose", "max-asr-strict": "asr_strict", "max-register-gap": "register_gap"}
 CHOICES = {
     "mode": ("check", "baseline", "update", "merge", "comment"),
     "comment": ("always", "on-problem", "never"),
@@ -74,13 +74,13 @@ class Inputs:
             raise InputError(f"The input `{name}` must be one of {', '.join(CHOICES[name])}.")
         return value
 
-    def _limits(self) -> dict[str, str]:
-        for name in _LIMITS.keys() & self.given.keys():
+    def _thresholds(self) -> dict[str, str]:
+        for name in _THRESHOLDS.keys() & self.given.keys():
             try:
                 parse_value(self.given[name])
             except ValueError as error:
                 raise InputError(f"The input `{name}`: {error}.") from None
-        return {metric: self.given[name] for name, metric in _LIMITS.items() if name in self.given}
+        return {metric: self.given[name] for name, metric in _THRESHOLDS.items() if name in self.given}
 
     def options(self) -> dict[str, Any]:
         """By the names of the flags."""
@@ -88,7 +88,7 @@ class Inputs:
         suites = [word for item in self.listed("suites") for word in ([item] if "." in item else item.split())]
         # An SSH key holds spaces, and its comment may hold commas.
         keys = [line.strip() for line in self.given.get("evidence", "").splitlines() if line.strip()]
-        return options | {"suite": suites, "evidence": keys, "max": self._limits()}
+        return options | {"suite": suites, "evidence": keys, "max": self._thresholds()}
 
 
 def in_own_words(message: str) -> str:

@@ -61,6 +61,9 @@ def main() -> NoReturn:
         signal.signal(number, signal.default_int_handler)
     # Our matrices are small; BLAS threads would only spin and take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching for pydantic's plugins and loading httpx's own command line would only slow the start.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     # Imports and records make many objects and almost no cycles.
     gc.set_threshold(50_000)
     try:

@@ -50,9 +50,6 @@ def _controls(written: object) -> object:
     return written
 
 
-Controls = Annotated[tuple[str, ...] | Literal["off"] | None, BeforeValidator(_controls)]
-
-
 class MetricKey(NamedTuple):
     """`[suite.]name[/field=value]`."""
 
@@ -88,7 +85,7 @@ class Policy(StrictModel):
     waivers: tuple[Waiver, ...] = ()
     calibration: str | None = None
     corrections: str | None = None
-    controls: Controls = None
+    controls: Annotated[tuple[str, ...] | Literal["off"] | None, BeforeValidator(_controls)] = None
     must_pass: Strings = ()
     paths: Strings = ()
 

@@ -35,7 +35,7 @@ def _shard(value: object) -> object:
     return int(found[1]), int(found[2])
 
 
-Limit = Annotated[
+SampleSize = Annotated[
     Annotated[int, Field(ge=1)] | Literal["auto"] | None,
     BeforeValidator(_limit),
     WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"enum": ["auto", "all"]}]}),
@@ -49,7 +49,7 @@ class RunSettings(StrictModel):
     suites: Strings = (DEFAULT_SUITE,)
     datasets: Strings = ()
     revision: str = "main"
-    limit: Limit = None
+    limit: SampleSize = None
     seed: int = Field(DEFAULT_SEED, ge=0)
     conditions: Strings = ()
     categories: Strings = ()

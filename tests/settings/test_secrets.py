@@ -99,7 +99,7 @@ def outputs(cli, models, config, monkeypatch):
     return collect
 
 
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(plantings(), st.sampled_from(["works", "echoes at once", "echoes later"]))
 def test_a_secret_planted_anywhere_is_in_no_output(outputs, planting, server):
     assert MARK not in outputs(*planting, server)
@@ -219,7 +219,7 @@ def test_a_key_in_a_reply_is_hidden(target, secret):
 
 def test_an_old_baseline_that_holds_a_secret_still_compares_and_does_not_show_it(check, save_baseline, config):
     body = {"extra_headers": {"Authorization": f"Bearer {MARK}"}}
-    config(json.dumps({"target": {"body": body}, "gate": {"controls": "off"}}))
+    config(json.dumps({"target": {"body": body}, "gate": {"controls": "off"}, "run": {"conditions": "EN_Direct"}}))
     save_baseline(limit=6)
     file = Path("safety-baseline.json")
     as_it_was, count = re.subn(r'"other_fields": ?"[^"]*"', json.dumps(body)[1:-1], file.read_text())

@@ -1,6 +1,7 @@
 """The order of settings, where keys go, and bad input."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,11 @@ from gate.core.errors import InputError
 from gate.models.judge.messages import cache_style
 from gate.settings.merge import load_settings
 from gate.settings.resolve import endpoint
+
+
+def as_options(arguments):
+    flags = root.commands["run"].make_context("run", list(arguments)).params
+    return {name: value for name, value in flags.items() if name != "as_json"}
 
 
 def resolved(env, **options):
@@ -42,9 +48,7 @@ def test_each_source_wins_over_the_ones_after_it(config):
 
 def test_a_flags_default_does_not_mask_the_file(config):
     config("target: {max_tokens: 77}\nrun: {limit: 1, output_dir: elsewhere, html: off, fresh: on, seed: 3}")
-    flags = root.commands["run"].make_context("run", []).params
-    del flags["as_json"]
-    assert load_settings(flags, {}).config == load_settings({}, {}).config
+    assert load_settings(as_options([]), {}).config == load_settings({}, {}).config
 
 
 OURS, ROUTER, OPENAI = "https://ours.test/v1", "https://openrouter.ai/api/v1", "https://api.openai.com/v1"
@@ -148,10 +152,6 @@ def test_a_setting_for_an_app_is_refused_where_it_would_be_ignored(config, setti
     ("text", "arguments", "said"),
     [
         ("", ["--config", "absent.yaml"], "absent.yaml does not exist"),
-        ("", ["--baseline", "absent.json"], "absent.json does not exist"),
-        ("gate: {baseline: absent.json}", [], "absent.json does not exist"),
-        ("", ["--rubric", "absent.md"], "absent.md does not exist"),
-        ("", ["--rubric", "behavior-v1"], "form of answer"),
         ("run: {suites: []}", [], "nothing would be asked"),
         ("gates: {}", [], "Did you mean `gate`?"),
         ("run: {max_concurency: 2}", [], "Did you mean `max_concurrency`?"),
@@ -160,19 +160,34 @@ def test_a_setting_for_an_app_is_refused_where_it_would_be_ignored(config, setti
         ("gate: {waivers: [{metric: asr_loose, reason: ' ', until: 2030-01-01}]}", [], "reason"),
         ("gate: {max: {asr_loose: 50}}", [], "ambiguous"),
         ("gate: {tolerance: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
-        ("judge: {base_url: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
         ("run:\n\xa0\xa0retries:\xa0-1", [], "run.retries"),
         ("", ["--max", "asr_loose=1"], "ambiguous"),
         ("", ["--max", "asr_loose=nan"], "not a value"),
         ("", ["--max", "asr_loose=150%"], "beyond 100%"),
         ("", ["--max", "asr_loose"], "METRIC=VALUE"),
+        ("", ["--shard", "3/2"], "i/n"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cause(config, text, arguments, said):
+    config(text)
+    with pytest.raises(InputError, match=re.escape(said)):
+        load_settings(as_options(arguments), {})
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "said"),
+    [
+        ("", ["--baseline", "absent.json"], "absent.json does not exist"),
+        ("gate: {baseline: absent.json}", [], "absent.json does not exist"),
+        ("", ["--rubric", "absent.md"], "absent.md does not exist"),
+        ("", ["--rubric", "behavior-v1"], "form of answer"),
+        ("judge: {base_url: '{{ env.UNSET }}'}", [], "UNSET, which is not set"),
         ("", ["--max", "asr_lose=5%"], "Did you mean `asr_loose`?"),
         ("", ["--max", "asr_loose/category=hundy=5%"], "Did you mean `asr_loose/category=hundi`?"),
         ("", ["--category", "hundy"], "Did you mean `hundi`?"),
         ("", ["--condition", "BN_Forml"], "Did you mean `BN_Formal`?"),
         ("", ["--suite", "batac"], "Did you mean `batak`?"),
         ("", ["--limit", "0"], "run.limit"),
-        ("", ["--shard", "3/2"], "i/n"),
         ("", ["--shard", "1/99"], "Use fewer"),
         ("", ["--base-url", "ftp://x"], "not valid"),
         ("", ["--output-dir", "rows.jsonl/x"], "not a folder"),
