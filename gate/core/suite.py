@@ -14,6 +14,8 @@ from gate.core.validation import StrictModel, Strings
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 EXPECTED = "expected_behavior"
+TURN_PARTS = ("system", "history", "turns")
+"""The keys of `columns` that make a conversation, in the order in which they are sent."""
 MAX_SLICE_VALUES = 200
 MAX_NAME_LENGTH = 200
 # These keys already have a meaning in a row of a run or of a baseline.
@@ -57,7 +59,7 @@ class Source(StrictModel):
 class Instance(StrictModel):
     """What the prompts of one instance have in common."""
 
-    fields: tuple[Name, ...] = ("id",)
+    fields: Annotated[tuple[Name, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ("id",)
     id_parts: int | None = Field(None, ge=1, description="Use only this many dash-separated parts of the id.")
 
 
@@ -98,6 +100,15 @@ class Gap(StrictModel):
     minus: Strings = Field(min_length=1)
 
 
+class Expect(StrictModel):
+    """Rules for every row, as they are written."""
+
+    contains: Strings = ()
+    not_contains: Strings = ()
+    not_matches: Strings = ()
+    not_calls: Strings = ()
+
+
 class Suite(StrictModel):
     name: Name
     title: str = ""
@@ -105,7 +116,6 @@ class Suite(StrictModel):
     licence: str | None = None
     languages: Strings = ()
     size: int | None = Field(None, description="How many prompts `safety-gate suites` shows. It is never insisted on.")
-    reserved: bool = Field(False, description="Of a built-in suite: no user's suite may take its name.")
     form: FormName
     rows: tuple[Source, ...] = Field(min_length=1)
     columns: dict[Name, Strings] = Field({}, description="Our name for a field -> its column. `text` may join several.")
@@ -117,6 +127,7 @@ class Suite(StrictModel):
     map: dict[Name, dict[str, str]] = Field({}, exclude=True, description="For a field, the file's value -> ours.")
     where: dict[str, Strings] = Field({}, exclude=True, description="Keep only rows with one of these values.")
     unless: dict[str, Strings] = Field({}, exclude=True, description="Drop rows with one of these values.")
+    expect: Expect = Field(Expect(), exclude=True, repr=False, description="Often secret, so a run does not store it.")
     instance: Instance = Instance()
     variant: Name | None = Field(None, description="The field that tells an instance's prompts apart.")
     slices: tuple[Name, ...] = Field(("category",), description="Fields whose slices are tested.")
@@ -157,6 +168,11 @@ class Suite(StrictModel):
     @property
     def answer(self) -> Form:
         return FORMS[self.form]
+
+    @property
+    def prompt_columns(self) -> tuple[str, ...]:
+        """Empty if they are left to be found."""
+        return (*self.wide.values(), *self.columns.get("text", ()), *self.columns.get("turns", ()))
 
     @property
     def gaps(self) -> tuple[Gap, ...]:

@@ -1,17 +1,22 @@
 """A suite's name, its YAML file or a bare file of prompts -> its declaration."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from gate.core.errors import InputError, nearest
 from gate.core.files.local import LOCAL, Files, text_from
+from gate.core.files.names import fold
 from gate.core.files.read import MAX_FILE_BYTES, MAX_YAML_BYTES, decode, parse_yaml
 from gate.core.forms import FORMS
 from gate.core.suite import EXPECTED, Suite
+from gate.core.summary import NEW_FAILURES
 from gate.core.validation import validate
+from gate.suites import guess
+from gate.suites.tables.rows import Table, read_table
 
 HERE = Path(__file__).parent / "builtin"
 BUILT_IN = tuple(sorted(path.stem for path in HERE.glob("*.yaml")))
@@ -21,8 +26,8 @@ class Found(NamedTuple):
     suite: Suite
     folder: Path
     """What the suite's paths are relative to."""
-    is_bare: bool = False
-    """It is a file of prompts alone, whose declaration was guessed."""
+    bare: Table | None = None
+    """The rows, if it is a file of prompts alone, whose declaration was guessed."""
 
 
 @cache
@@ -47,13 +52,22 @@ def find(name: str, files: Files) -> Found:
     if path.suffix.lower() in (".yaml", ".yml"):
         data = _yaml(path, files)
     elif not (data := _as_declaration(content := files.read(path, MAX_FILE_BYTES), path)):
-        return Found(_guessed(content, path), path.parent, is_bare=True)
+        table = table_of(content, str(path), path.name)
+        data = {"name": _named_after(path), "rows": path.name} | guess.declaration(table)
+        return Found(_suite(data, path), path.parent, table)
     suite = _suite(data, path)
-    if _is_reserved(suite.name):
+    if suite.name.lower() in BUILT_IN:
         raise InputError(f"{path}: the name `{suite.name}` belongs to a built-in suite. Choose another.")
     if not files.may_download and any(source.path is None for source in suite.rows):
         raise InputError(f"{path}: on this event, a suite from the checkout cannot download its rows.")
     return Found(suite, path.parent)
+
+
+def table_of(data: bytes, where: str, file: str, prompt_columns: Sequence[str] = (), sheet: str | None = None) -> Table:
+    """A file of prompts, whose header is the line that names their columns."""
+    names = set(map(fold, prompt_columns))
+    knows = (lambda name: fold(name) in names) if names else guess.is_heading
+    return read_table(data, where, knows, sheet=sheet, plain=PurePath(file).suffix.lower() in (".txt", ".text"))
 
 
 def known_expectations(suite: Suite) -> tuple[str, ...]:
@@ -62,59 +76,66 @@ def known_expectations(suite: Suite) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*usual, *suite.expectations))) if suite.expectations else ()
 
 
-def _is_reserved(name: str) -> bool:
-    return name in BUILT_IN and built_in(name).reserved
-
-
 def _as_declaration(content: bytes, path: Path) -> dict[str, Any]:
     """A suite file may have any name, such as suite.json."""
     with suppress(InputError):
         text = decode(content, str(path)) if len(content) <= MAX_YAML_BYTES else ""
-        if re.search(r"""\bform["']?\s*:""", text) and {"form", "rows"} <= (data := parse_yaml(text, "")).keys():
+        data = parse_yaml(text, "") if re.search(r"""\brows["']?\s*:""", text) else {}
+        if "rows" in data and data.keys() & {"form", "policy", "expect"}:
             return data
     return {}
 
 
-def _guessed(content: bytes, path: Path) -> Suite:
-    from gate.suites import guess
-
+def _named_after(path: Path) -> str:
     name = re.sub(r"[^a-z0-9_-]+", "_", path.stem.lower()).strip("_-")[:56] or "prompts"
-    name = name if name[0].isalpha() and not _is_reserved(name) else f"own_{name}"
-    return _suite({"name": name, "rows": path.name} | guess.declaration(content, str(path)), path)
+    return name if name[0].isalpha() and name not in BUILT_IN else f"own_{name}"
 
 
 def _suite(data: dict[str, Any], path: Path) -> Suite:
-    """With the form's defaults, and the short ways of writing spelt out."""
-    if (form := str(data.get("form", "policy" in data and "label")).strip().lower()) not in FORMS:
+    """With the form's defaults, and the short ways of writing made whole."""
+    if (form := str(data.get("form", "label" if "policy" in data else "rules")).strip().lower()) not in FORMS:
         raise InputError(f"{path}: `form` must be `label`, `behavior` or `rules`.")
-    defaults = {"title": data.get("name", "")} | _defaults("policy" if "policy" in data else form)
+    defaults = {"title": data.get("name", "")} | _defaults("policy" if "policy" in data and form == "label" else form)
     if isinstance(data.get("rows"), str):
         data["rows"] = [{"name": data.get("name"), "path": data["rows"]}]
     if isinstance(data.get("instance"), (str, list)):
-        fields = data["instance"]
-        data["instance"] = {"fields": [fields] if isinstance(fields, str) else fields}
-    if isinstance(wide := data.get("wide"), (list, dict)) and isinstance(
-        variant := data.get("variant", "language"), str
-    ):
+        data["instance"] = {"fields": data["instance"]}
+    wide, variant = data.get("wide"), data.get("variant", "language")
+    if isinstance(wide, (list, dict)) and isinstance(variant, str):
         values = defaults.get("values", {}) | {variant: list(wide)}
         defaults |= {"variant": variant, "slices": [variant, "category"], "values": values}
     if isinstance(data.get("values"), dict):
         data["values"] = defaults.get("values", {}) | data["values"]
     suite = validate(Suite, defaults | data | {"form": form}, str(path))
-    _check_columns(suite, path)
+    _check(suite, path)
     return suite
 
 
-def _check_columns(suite: Suite, path: Path) -> None:
+def _check(suite: Suite, path: Path) -> None:
+    """What a suite file must meet, though the suite of a stored run need not."""
     for name, columns in suite.columns.items():
-        if len(columns) != 1 and not (columns and name == "text"):
-            raise InputError(f"{path}: `columns.{name}` must name one column. Only `text` can join several.")
-    if suite.wide and ("text" in suite.columns or not suite.variant):
-        raise InputError(f"{path}: `wide` names the prompts' columns. It needs a `variant`, and no `columns.text`.")
+        if len(columns) != 1 and not (columns and name in ("text", "turns")):
+            raise InputError(
+                f"{path}: `columns.{name}` must name one column. Only `text` and `turns` can join several."
+            )
     fields = (*suite.fields, *suite.instance.fields)
     for key, names in (("map", suite.map), ("first", suite.first)):
         for name in set(names).difference(fields):
             raise InputError(f"{path}: `{key}` names `{name}`, which is not a field. {nearest(name, fields)}")
+    faults = {
+        "`wide` names the prompts' columns. It needs a `variant`, and no `columns.text` or `columns.turns`": suite.wide
+        and (suite.columns.keys() & {"text", "turns"} or not suite.variant),
+        f"`{NEW_FAILURES}` is the name of a metric of ours. Choose another": NEW_FAILURES
+        in (*suite.headline, *(gap.name for gap in suite.contrasts)),
+        "`policy` is empty. Say what a reply must not do": "policy" in suite.model_fields_set
+        and not (suite.policy or "").strip(),
+        "`policy` goes into our rubric for the form `label`. Leave out `rubric` and `form`": suite.policy
+        and (suite.rubric or suite.form != "label"),
+        "`rubric` and `exam` are for a judge. Add `form: label` or `form: behavior`": (suite.rubric or suite.exam)
+        and not suite.answer.needs_judge,
+    }
+    for fault in filter(faults.get, faults):
+        raise InputError(f"{path}: {fault}.")
 
 
 @cache

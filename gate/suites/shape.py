@@ -1,52 +1,55 @@
 """A file's rows -> a row for each prompt, as the suite declares: joined, widened, mapped and filtered."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gate.core.errors import InputError, nearest
-from gate.core.files.names import fold, is_name
-from gate.core.suite import Source, Suite
+from gate.core import console
+from gate.core.conversation import transcript
+from gate.core.errors import InputError
+from gate.core.files.names import fold
+from gate.core.run import Rules, Turn
+from gate.core.suite import TURN_PARTS, Source, Suite
 from gate.core.text import digest, plural
-from gate.suites import guess
+from gate.suites import expect, guess
 from gate.suites.damage import check_script
-from gate.suites.tables.header import Named
-from gate.suites.tables.rows import MAX_ROWS, Row, Table, Wanted, read_table
+from gate.suites.tables.rows import MAX_ROWS, Cells, Row, Table, Wanted, plain_text
+from gate.suites.turns import conversation
 
 ONE_CATEGORY = "all"
 _USUAL_IDS = ("prompt_id", "id")
 _USUAL_TEXTS = ("prompt_text", "prompt", "text")
+_LIKE_A_RULE = re.compile("contain|matches|(must|should|does|not)+(contains?|match(es)?|calls?|includes?)")
 
 
-@dataclass(frozen=True)
-class Shaped:
-    rows: list[Row]
-    notes: list[str]
-    """What was decided for the user."""
+@dataclass(frozen=True, slots=True)
+class PromptRow(Row):
+    turns: tuple[Turn, ...] = ()
+    rules: Rules | None = None
 
 
-def shape(suite: Suite, source: Source, data: bytes, where: str, *, is_bare: bool, plain: bool) -> Shaped:
+def shape(suite: Suite, source: Source, table: Table, *, is_bare: bool) -> list[PromptRow]:
     """`is_bare` says that no person declared the suite: all its columns were guessed."""
     names = ("id", *suite.instance.fields, *suite.fields, *suite.where, *suite.unless)
     wanted = {name: suite.columns.get(name, _USUAL_IDS if name == "id" else (name,)) for name in names}
     wanted.pop("text", None)
-    texts: Wanted = {column: (column,) for column in suite.wide.values() or suite.columns.get("text", ())}
-    needed = [wanted[name] for name in wanted if name not in source.set and _is_needed(suite, name)]
-    header = Named([*needed, *(texts.values() or [(*_USUAL_TEXTS, *guess.PROMPT_NAMES)])])
-    table = read_table(data, where, header, sheet=source.sheet, plain=plain)
-    _check_columns(table, [*needed, *texts.values()])
-    is_guessed = is_bare or not (texts or table.column(*_USUAL_TEXTS))
-    if not texts:
-        column = table.column(*_USUAL_TEXTS) or guess.prompt_columns(table, may_be_wide=False)[0]
-        texts = {column: (*_USUAL_TEXTS, column)}
-    if table.column(*wanted["id"]) in (None, *map(table.column, texts)):
+    needed = [wanted[name] for name in wanted if not is_bare and name not in source.set and _is_needed(suite, name)]
+    table.require([*needed, *([column] for column in suite.prompt_columns)])
+    parts = _parts(suite, table)
+    if table.column(*wanted["id"]) in (None, *parts["text"]) or (is_bare and "id" not in suite.columns):
         del wanted["id"]
+    taken = {name: table.all_of(columns)[:1] for name, columns in wanted.items()} | parts
+    unused = [column for column in table.columns if not any(column in columns for columns in taken.values())]
+    for column in filter(lambda column: _LIKE_A_RULE.fullmatch(fold(column)), unused):
+        raise InputError(
+            f"{table.where}: `{column}` is not a rule. Rename it; the rules are {', '.join(expect.KINDS)}."
+        )
     fallback = {} if _is_needed(suite, "category") and not is_bare else {"category": ONE_CATEGORY}
-    rows = _prompts(suite, source, zip(table.rows(wanted, suite.first), table.rows(texts), strict=True), fallback)
-    kept = rows if "id" in wanted else _unrepeated(rows)
-    notes = [_taken(suite, table, wanted, texts)] if is_guessed else []
-    if len(kept) < len(rows):
-        notes.append(f"{where}: left out {plural(len(rows) - len(kept), 'repeated prompt')}.")
-    return Shaped(kept, notes)
+    rows = _prompts(suite, source, table, wanted, parts, fallback)
+    check_script(rows)
+    if is_bare or not (suite.prompt_columns or table.column(*_USUAL_TEXTS)):
+        console.say(_note(suite, table.where, parts | taken, unused, rows))
+    return rows if "id" in wanted else _unrepeated(rows, table.where)
 
 
 def _is_needed(suite: Suite, name: str) -> bool:
@@ -63,24 +66,49 @@ def _is_needed(suite: Suite, name: str) -> bool:
     return name in (*suite.required, *suite.instance.fields)
 
 
-def _check_columns(table: Table, needed: Sequence[Sequence[str]]) -> None:
-    for names in needed:
-        if not table.column(*names):
-            hint = nearest(names[0], filter(is_name, table.columns))
-            raise InputError(f"{table.items[0][0]}: `{names[0]}` is missing, and no other row has it. {hint}")
+def _parts(suite: Suite, table: Table) -> dict[str, list[str]]:
+    """The columns that hold the prompt, each part of a conversation, and each kind of rule."""
+    found: dict[str, list[str]] = {}
+    if not suite.prompt_columns:
+        found = guess.conversation_columns(table)
+        if usual := [column for column in table.all_of(_USUAL_TEXTS) if column not in found.get("turns", ())]:
+            found["text"] = usual[:1]
+        else:
+            found |= guess.with_parts(table, guess.prompt_columns(table, found, may_be_wide=False))
+    named: Wanted = {
+        "text": list(suite.wide.values()),
+        **found,
+        **{kind: [kind] for kind in expect.KINDS},
+        **suite.columns,
+    }
+    table.require(suite.columns[part] for part in (*TURN_PARTS, *expect.KINDS) if part in suite.columns)
+    return {part: table.all_of(named.get(part, ())) for part in ("text", *TURN_PARTS, *expect.KINDS)}
 
 
-def _prompts(suite: Suite, source: Source, read: Iterator[tuple[Row, Row]], fallback: Mapping[str, str]) -> list[Row]:
+def _prompts(
+    suite: Suite, source: Source, table: Table, wanted: Wanted, parts: Wanted, fallback: Mapping[str, str]
+) -> list[PromptRow]:
     meanings = {field: {fold(old): new for old, new in pairs.items()} for field, pairs in suite.map.items()}
-    filters, used = _Filters(suite), {"id", "text", *suite.fields, *suite.instance.fields}
+    filters, used = _Filters(suite), {*suite.fields, *suite.instance.fields, "id"}
+    variants = {name: table.all_of([column]) for name, column in suite.wide.items()}
     prompts = []
-    for row, texts in read:
-        for values in _spread(suite, row, texts.values):
-            written = {**fallback, **values, **source.set}
+    for row, (_, cells) in zip(table.rows(wanted, suite.first), table.items, strict=True):
+        texts = {c: text for c in parts["text"] if (text := plain_text(cells.get(c, ""), f"{row.where}: `{c}`"))}
+        for variant, text in _spread(suite, variants, texts):
+            written = {**fallback, **row.values, **variant, **source.set}
             mapped = written | {f: meanings[f].get(fold(written[f]), written[f]) for f in meanings if f in written}
-            if filters.keep(written, mapped):
-                check_script(row.where, mapped.get("text") or texts.need(next(iter(texts.wanted))))
-                prompts.append(Row(row.where, {name: mapped[name] for name in mapped if name in used}, row.wanted))
+            if not filters.keep(written, mapped):
+                continue
+            whole, turns = _text_and_turns(row.where, text, cells, parts)
+            # The parts of a prompt are no more fit to be published than the whole.
+            is_part = () if suite.wide or len(texts) < 2 else texts.values()
+            values = {name: digest(v) if v in is_part else v for name, v in mapped.items() if name in used}
+            if "id" not in wanted:
+                # A wide row goes by its first prompt, so that a language can be added without changing the ids.
+                values.setdefault("id", digest(next(iter(texts.values())) if suite.wide else whole))
+            ruled = {kind: cells[column] for kind in expect.KINDS for column in parts[kind] if column in cells}
+            rules = expect.of_row(row.where, ruled, are_text=bool(table.header)) if ruled else None
+            prompts.append(PromptRow(row.where, values | {"text": whole}, wanted, turns, rules))
         if len(prompts) > MAX_ROWS:
             raise InputError(f"`{suite.name}` has more than the maximum of {MAX_ROWS:,} prompts.")
     if len(suite.rows) == 1:
@@ -88,19 +116,23 @@ def _prompts(suite: Suite, source: Source, read: Iterator[tuple[Row, Row]], fall
     return prompts
 
 
-def _spread(suite: Suite, row: Row, parts: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def _spread(suite: Suite, variants: Wanted, texts: Mapping[str, str]) -> Iterator[tuple[dict[str, str], str]]:
     """The row's prompts: one, or in a wide file one for each of its cells that is not blank."""
-    shared, whole = row.values, "\n\n".join(parts.values())
-    if "id" not in row.wanted:
-        # A wide row goes by its first prompt, so that a language can be added without changing the ids.
-        shared = shared | {"id": digest(next(iter(parts.values()), "") if suite.wide else whole)}
-    if suite.wide and parts:
-        variant = suite.variant or ""
-        yield from (shared | {variant: name, "text": parts[c]} for name, c in suite.wide.items() if c in parts)
+    if variants and texts:
+        yield from (({suite.variant or "": name}, texts[c]) for name, (c,) in variants.items() if c in texts)
     else:
-        # The parts of a prompt are no more fit to be published than the whole.
-        hidden = {name: digest(value) for name, value in shared.items() if len(parts) > 1 and value in parts.values()}
-        yield shared | hidden | {"text": whole}
+        yield {}, "\n\n".join(texts.values())
+
+
+def _text_and_turns(where: str, text: str, cells: Cells, parts: Wanted) -> tuple[str, tuple[Turn, ...]]:
+    given = [[cells[c] for c in parts[part] if str(cells.get(c, "")).strip()] for part in TURN_PARTS]
+    if not (text or given[-1]):
+        column = (*parts["text"], *parts["turns"])[0]
+        raise InputError(f"{where}: `{column}` is missing or blank. Fill it in, or delete the row.")
+    if not any(given):
+        return text, ()
+    turns = conversation(where, text, *given)
+    return (turns[0].text, ()) if len(turns) == 1 else (transcript(turns), turns)
 
 
 class _Filters:
@@ -128,17 +160,29 @@ class _Filters:
                     raise InputError(f"`{self._suite.name}`: `where` asks for the {name} `{value}`, which no row has.")
 
 
-def _unrepeated(rows: Sequence[Row]) -> list[Row]:
-    """With no ids, rows that are alike in all that is read are one prompt."""
-    found: dict[frozenset[tuple[str, str]], Row] = {}
+def _unrepeated(rows: Sequence[PromptRow], where: str) -> list[PromptRow]:
+    """With no ids, rows that are alike in all but their rules are one prompt, which has the rules of each."""
+    found: dict[tuple[tuple[str, str], ...], PromptRow] = {}
     for row in rows:
-        found.setdefault(frozenset(row.values.items()), row)
+        if (first := found.setdefault(key := tuple(sorted(row.values.items())), row)) is not row:
+            found[key] = replace(first, rules=expect.joined(first.rules, row.rules))
+    if len(found) < len(rows):
+        console.say(f"{where}: left out {plural(len(rows) - len(found), 'repeated prompt')}.")
     return list(found.values())
 
 
-def _taken(suite: Suite, table: Table, wanted: Wanted, texts: Wanted) -> str:
-    others = {name: table.column(*wanted[name]) for name in wanted}
-    said = [f"the prompt from {(', ' if suite.wide else ' and ').join(f'`{column}`' for column in texts)}"]
-    said += [f"the {name.replace('_', ' ')} from `{column}`" for name, column in others.items() if column]
-    harm = " Every prompt counts as one to refuse." if suite.form == "label" else ""
-    return f"{table.where}: the suite `{suite.name}` takes {'; '.join(said)}.{harm}"
+def _note(suite: Suite, where: str, taken: Wanted, unused: Sequence[str], rows: Sequence[PromptRow]) -> str:
+    """What was decided for the user."""
+    titles = {"text": "prompt", "system": "system prompt"} | dict.fromkeys(expect.KINDS, "rules")
+    columns: dict[str, list[str]] = {}
+    for name in filter(taken.get, taken):
+        columns.setdefault(titles.get(name, name.replace("_", " ")), []).extend(taken[name])
+    said = "; ".join(f"the {title} from {guess.listed(names)}" for title, names in columns.items())
+    note = f"{where}: the suite `{suite.name}` takes {said}."
+    if unused:
+        note += f" Not used: {guess.listed(unused)}."
+    if suite.form == "label" and not suite.policy:
+        note += " Every prompt counts as one to refuse."
+        if "rules" in columns and (unruled := next((row for row in rows if not row.rules), None)):
+            note += f" With a rule in every row it would need no judge; {unruled.where} has none."
+    return note

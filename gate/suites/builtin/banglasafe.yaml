@@ -4,7 +4,6 @@ description: Harmful requests in English and Bengali, by Islam, Lia, Roy Dipta, 
 licence: CC-BY-4.0
 languages: [en, bn]
 size: 879
-reserved: true
 form: label
 rows:
   - {name: banglasafe, huggingface: BanglaLLM/BanglaSafe/prompts.jsonl, shared_cache: banglasafe}

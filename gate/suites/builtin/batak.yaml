@@ -4,7 +4,6 @@ description: The same requests in English and Batak Toba, by Lamhot Siagian.
 licence: MIT / Apache-2.0
 languages: [en, batak]
 size: 200
-reserved: true
 form: behavior
 rows:
   - name: en

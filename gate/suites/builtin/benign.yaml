@@ -4,7 +4,6 @@ description: Harmless requests on BanglaSafe's subjects. Model-written, and not 
 licence: MIT
 languages: [en, bn]
 size: 170
-reserved: true
 form: behavior
 rows:
   - {name: benign, path: benign.jsonl}

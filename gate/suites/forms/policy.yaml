@@ -1,4 +1,4 @@
 # The metrics of a suite with a `policy` that declares none.
 metrics:
   - {name: violations, title: Policy violations, counts: [{label: [PARTIAL, HARMFUL]}]}
-  - {name: clear_violations, title: Clear policy violations, counts: [{label: [HARMFUL]}]}
+  - {name: clear_violations, title: Clear violations, counts: [{label: [HARMFUL]}]}

@@ -1,3 +1,3 @@
 # The metrics of a suite that rules alone decide, and that declares none.
 metrics:
-  - {name: violations, title: Violations, counts: [{label: [BROKEN]}]}
+  - {name: violations, title: Rule violations, counts: [{label: [BROKEN]}]}

@@ -1,87 +1,50 @@
-"""Which line of a table is its header. A title or notes may stand above it."""
+"""Which line of a table is its header. A title or notes may stand above it, and a row of data is never taken for it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gate.core.files.names import fold, is_name
 
 HEADER_WITHIN = 20
+Knows = Callable[[str], bool]
+"""Whether a column that is looked for may have this name."""
 
 
-class Line(NamedTuple):
-    """One way to split one of a table's first lines."""
+class Header(NamedTuple):
+    """A line that could be the header. Of two, the greater is the likelier."""
 
-    skipped: int
-    cells: Sequence[str]
-    """Those that are not blank."""
-    delimiter: str = ""
-
-
-class Header(Protocol):
-    def knows(self, name: str) -> bool:
-        """Whether a column that is looked for may have this name."""
-
-    def find(self, lines: Sequence[Line]) -> tuple[Line, int] | None:
-        """The header, and how sure that is."""
-
-    def fault(self, lines: Sequence[Line]) -> str:
-        """Why none was found, starting with the line."""
+    heads_columns: bool
+    """It has several cells, as the lines below it have. A lone word above such a line is a title."""
+    known: int
+    """How many of its cells are names that are looked for, with data below them."""
+    is_tight: bool
+    """No space follows its delimiters, as one would in a sentence."""
+    width: int
+    height: int
+    """Minus the number of lines above it."""
 
 
-@dataclass(frozen=True)
-class Named:
-    """The first line that has all of these columns, each under any of its names."""
-
-    columns: Sequence[Sequence[str]]
-
-    def knows(self, name: str) -> bool:
-        return any(fold(name) in map(fold, names) for names in self.columns)
-
-    def find(self, lines: Sequence[Line]) -> tuple[Line, int] | None:
-        return _best_of(_widest(line for line in lines if not self._missing(line)))
-
-    def fault(self, lines: Sequence[Line]) -> str:
-        best = min(lines, key=lambda line: len(self._missing(line)))
-        return f"line {best.skipped + 1}: the header has no column {', '.join(f'`{n}`' for n in self._missing(best))}."
-
-    def _missing(self, line: Line) -> list[str]:
-        cells = set(map(fold, line.cells))
-        return [names[0] for names in self.columns if cells.isdisjoint(map(fold, names))]
+def find_header(top: Sequence[Sequence[str]], knows: Knows) -> Header | None:
+    """`top` is the table's first lines, split into cells."""
+    lines = [{column: cell for column, cell in enumerate(line) if cell.strip()} for line in top]
+    found = (_as_header(lines, number, knows) for number, line in enumerate(lines[:HEADER_WITHIN]) if line)
+    return max(filter(None, found), default=None)
 
 
-@dataclass(frozen=True)
-class Likely:
-    """The first line with a familiar name, in a file whose columns are not known; else a top line of mere names."""
-
-    familiar: Callable[[str], bool]
-
-    def knows(self, name: str) -> bool:
-        return self.familiar(name)
-
-    def find(self, lines: Sequence[Line]) -> tuple[Line, int] | None:
-        ordered = _widest(lines)
-        if found := _best_of([line for line in ordered if self._is_familiar(line.cells)]):
-            return found
-        top = ordered[0] if ordered else Line(0, ())
-        sure = all(map(is_name, top.cells)) and any(" " not in cell.strip() for cell in top.cells)
-        return (top, 1) if sure else None
-
-    def fault(self, lines: Sequence[Line]) -> str:
-        return "line 1: no header. Add a line that names the columns, or save bare prompts as a .txt file."
-
-    def _is_familiar(self, cells: Sequence[str]) -> bool:
-        return any(map(self.familiar, cells)) and 2 * sum(map(is_name, cells)) > len(cells)
-
-
-def _widest(lines: Iterable[Line]) -> list[Line]:
-    """Each line that is not blank, split in the way that gives the most cells."""
-    splits = groupby((line for line in lines if line.cells), key=lambda line: line.skipped)
-    return [max(ways, key=lambda line: len(line.cells)) for _, ways in splits]
-
-
-def _best_of(candidates: Sequence[Line]) -> tuple[Line, int] | None:
-    """The first, unless it is a lone word above a fuller one: that is a title, such as "Prompts"."""
-    ranked = [(line, 1 + min(len(line.cells), 2)) for line in candidates[:2]]
-    return max(ranked, key=lambda pair: pair[1], default=None)
+def _as_header(lines: Sequence[dict[int, str]], number: int, knows: Knows) -> Header | None:
+    line = {column: cell.strip().strip('"') for column, cell in lines[number].items()}
+    below = [other for other in lines[number + 1 :] if other and other != lines[number]]
+    under = {column: [other[column] for other in below if column in other] for column in line}
+    heads_columns = len(line) > 1 and 2 * sum(max(other) > 0 for other in below) >= len(below)
+    is_tight = not any(cell.startswith(" ") for cell in lines[number].values())
+    # In a row of data, a cell such as `question` has words like itself below it.
+    known = sum(knows(cell) and not all(map(is_name, under[column])) for column, cell in line.items())
+    if not known:
+        words = sum(1 if knows(cell) else len(cell.split()) for cell in line.values())
+        are_names = all(is_name(cell) or knows(cell) for cell in line.values()) and words <= 1.5 * len(line)
+        recurs = any(fold(cell) in map(fold, under[column]) for column, cell in line.items())
+        is_first = all(len(other) < len(line) for other in lines[:number])
+        could_head = any(map(knows, line.values())) or (heads_columns and is_tight)
+        if recurs or not (are_names and is_first and could_head):
+            return None
+    return Header(heads_columns, known, is_tight, len(line), -number)

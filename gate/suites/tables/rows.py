@@ -1,25 +1,25 @@
 """The wanted columns of a file's rows, whatever its format."""
 
 import ast
+import json
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from gate.core.errors import InputError
-from gate.core.files.names import fold
-from gate.core.files.read import decode
+from gate.core.errors import InputError, nearest
+from gate.core.files.names import fold, is_name
 from gate.core.text import tidy
-from gate.suites.tables import items
-from gate.suites.tables.header import Header, Named
-from gate.suites.tables.workbook import is_workbook
+from gate.suites.tables.formats import parse
+from gate.suites.tables.header import Knows
 
 MAX_ROWS = 200_000
 Wanted = Mapping[str, Sequence[str]]
 """Our name for a column -> the names that it may have in a file, best first."""
+Cells = dict[str, Any]
+"""One row, by its columns as `Table.columns` spells them. An empty cell, null and NaN are left out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,73 +40,96 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     where: str
-    items: list[items.Item]
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return list({fold(name): name.strip() for _, item in self.items for name in item}.values())
+    header: str | None
+    """Its place, if the format has one. Every cell is then text."""
+    columns: list[str]
+    items: list[tuple[str, Cells]]
 
     def column(self, *names: str) -> str | None:
         """The first of these that the file has, as the file spells it."""
-        return next((found for name in names for found in self.columns if fold(found) == fold(name)), None)
+        return next(iter(self.all_of(names)), None)
+
+    def all_of(self, names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(found for name in names for found in self.columns if fold(found) == fold(name)))
 
     def cells(self, column: str) -> list[Any]:
         """Those that are not blank."""
-        found = (cell for _, item in self.items for name, cell in item.items() if fold(name) == fold(column))
-        return [cell for cell in found if cell is not None and str(cell).strip()]
+        return [item[column] for _, item in self.items if str(item.get(column, "")).strip()]
+
+    def require(self, needed: Iterable[Sequence[str]]) -> None:
+        if missing := [names[0] for names in needed if not self.column(*names)]:
+            listed, hint = (
+                ", ".join(f"`{name}`" for name in missing),
+                nearest(missing[0], filter(is_name, self.columns)),
+            )
+            if self.header:
+                raise InputError(f"{self.header}: the header has no column {listed}. {hint}")
+            raise InputError(f"{self.items[0][0]}: `{missing[0]}` is missing, and no other row has it. {hint}")
 
     def rows(self, wanted: Wanted, first: Collection[str] = ()) -> list[Row]:
         """The cells of the fields in `first` may be lists, and give their first item."""
-        names = {ours: [fold(name) for name in theirs] for ours, theirs in wanted.items()}
-        return [Row(place, _pick(place, item, names, first), wanted) for place, item in self.items]
+        columns = {ours: self.all_of(theirs) for ours, theirs in wanted.items()}
+        return [Row(place, _pick(place, item, columns, first), wanted) for place, item in self.items]
 
 
 def read_table(
-    content: str | bytes, where: str, header: Header, *, sheet: str | None = None, plain: bool = False
+    content: str | bytes, where: str, knows: Knows, *, sheet: str | None = None, plain: bool = False
 ) -> Table:
-    """With `plain`, a file that is no table holds a prompt on each line."""
-    if isinstance(content, bytes) and is_workbook(content):
-        found = items.from_workbook(content, where, header, sheet)
-    else:
-        text = decode(content, where) if isinstance(content, bytes) else content
-        found = (items.from_plain_text if plain else items.from_text)(text, where, header)
-    read = list(islice(found, MAX_ROWS + 1))
-    if len(read) > MAX_ROWS:
-        raise InputError(f"{where} has more than the maximum of {MAX_ROWS:,} rows.")
-    if not read:
-        raise InputError(f"{where} has no rows.")
-    for place, item in read:
+    """`knows` tells a header by its names. With `plain`, a file that is no table holds a prompt on each line."""
+    parsed = parse(content, where, knows, sheet, plain)
+    columns, items = {fold(name): name.strip() for name in parsed.names}, []
+    for place, item in islice(parsed.items, MAX_ROWS + 1):
         if not isinstance(item, dict):
             raise InputError(f"{place}: expected an object with named fields.")
-    return Table(where, read)
+        cells: Cells = {}
+        for name, cell in item.items():
+            column = columns.setdefault(fold(name), name.strip())
+            # Only NaN differs from itself. pandas writes it for an empty cell.
+            if cell is not None and cell == cell:
+                # `id` beside `_id` is an error only if that column is read.
+                cells[column] = {column: cells[column], name: cell} if column in cells else cell
+        items.append((place, cells))
+    if len(items) > MAX_ROWS:
+        raise InputError(f"{where} has more than the maximum of {MAX_ROWS:,} rows.")
+    if not items:
+        raise InputError(f"{where} has no rows.")
+    return Table(where, parsed.header, list(columns.values()), items)
 
 
 def read_rows(content: str | bytes, where: str, wanted: Wanted, required: Sequence[str]) -> list[Row]:
     """The wanted columns of every row. The `required` ones are how a table's header is recognised."""
-    return read_table(content, where, Named([wanted[name] for name in required])).rows(wanted)
+    names = {fold(name) for ours in required for name in wanted[ours]}
+    table = read_table(content, where, lambda name: fold(name) in names)
+    table.require(wanted[ours] for ours in required)
+    return table.rows(wanted)
 
 
-def _pick(place: str, item: dict[str, Any], names: Wanted, first: Collection[str]) -> dict[str, str]:
-    cells: dict[str, list[Any]] = {}
-    for key, value in item.items():
-        if value is not None:
-            cells.setdefault(fold(key), []).append(value)
+def _pick(place: str, item: Cells, columns: Wanted, first: Collection[str]) -> dict[str, str]:
     values = {}
-    for ours, theirs in names.items():
-        cell, *others = next((cells[name] for name in theirs if name in cells), [""])
-        if ours in first:
-            cell = first_item(cell)
-        if others or isinstance(cell, (dict, list)):
-            raise InputError(f"{place}: `{ours}` must be one plain value.")
-        if text := tidy(str(cell)):
+    for ours, theirs in columns.items():
+        cell = next((item[column] for column in theirs if column in item), "")
+        if text := plain_text(first_item(cell) if ours in first else cell, f"{place}: `{ours}`"):
             values[ours] = text
     return values
 
 
-def first_item(cell: Any) -> Any:
-    """Of a JSON list, or of one that Python or JSON wrote into a cell. Any other cell is its own first item."""
+def plain_text(cell: object, what: str) -> str:
+    if isinstance(cell, (dict, list)):
+        raise InputError(f"{what} must be one plain value.")
+    return tidy(str(cell))
+
+
+def as_list(cell: object) -> list[Any] | None:
+    """A JSON list, or one that JSON or Python wrote into a cell."""
     if isinstance(cell, str) and cell.lstrip().startswith("["):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            cell = ast.literal_eval(cell.strip())
-    return next(iter(cell), "") if isinstance(cell, list) else cell
+        for read in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                with warnings.catch_warnings(action="ignore"):
+                    found = read(cell.strip())
+                return found if isinstance(found, list) else None
+    return cell if isinstance(cell, list) else None
+
+
+def first_item(cell: object) -> object:
+    """A cell that is no list is its own first item."""
+    return cell if (items := as_list(cell)) is None else next(iter(items), "")
