@@ -51,7 +51,9 @@ def _blocks(summary: Summary, fetch: str | None) -> list[str]:
         return [*blocks, *notes, _footer(summary)]
     blocks += [] if summary.trusted else [f"**{view.NOT_TRUSTED}**"]
     if len(summary.suites) > _TABLES_AT_ONCE:
-        blocks += [_table("Suite", view.overview(summary)), _small("Each suite's other figures are folded below.")]
+        blocks += [_table("Suite", view.overview(summary))]
+        short = ((name, suite.title) for name, suite in summary.suites.items() if suite.judged < suite.prompts)
+        blocks += [_small(f"{title}: {view.sample(summary, name)}") for name, title in short]
     else:
         blocks += [block for name in summary.suites for block in _headlines(summary, name)]
     glossary, run = Glossary(summary), summary.run

@@ -43,9 +43,11 @@ class Dots:
 
 
 def dot_charts(summary: Summary, name: str) -> list[Dots]:
-    """By the variant, by language, and by any field in which a slice failed; or else by category."""
+    """By the variant, by language, and by any field that holds a cause; or else by category."""
     suite = summary.suites[name]
-    wanted = dict.fromkeys((*(key.field for key in view.failed_keys(summary, name)), suite.variant, "language"))
+    wanted = dict.fromkeys(
+        (*(key.field for key in view.failed_keys(summary, name, causes=True)), suite.variant, "language")
+    )
     fields = [field for field in wanted if field and field in suite.slices] or ["category"]
     charts = (_dots(summary, name, metric, field) for metric in view.sliced_metrics(summary, name) for field in fields)
     return [chart for chart in charts if len(chart.rows) > 1]

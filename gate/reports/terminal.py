@@ -35,7 +35,7 @@ def render(summary: Summary, *, colour: bool = False, brief: bool = False) -> st
     if brief or not summary.suites:
         return "\n".join(filter(None, [*blocks, *(wrap(view.sample(summary, name)) for name in summary.suites)]))
     blocks += [block for name in summary.suites for block in _suite(summary, name)]
-    blocks += [wrap(trends.in_a_line(summary)), wrap(Glossary(summary).explain(*blocks))]
+    blocks += [wrap(trends.in_a_line(summary)), wrap(Glossary(summary).explain(*blocks[:2]))]
     facts = [(what, value) for what, value in record.facts(summary) if not what.startswith(("Rows", "Run"))]
     blocks.append("\n".join(wrap(value.replace("`", ""), f"{what}: ", "  ") for what, value in facts))
     folder = one_line(summary.run_dir or "")

@@ -98,10 +98,11 @@ def first_findings(summary: Summary, most: int) -> tuple[list[Check], int]:
     return shown, len(found) - len(shown)
 
 
-def failed_keys(summary: Summary, name: str) -> list[MetricKey]:
-    """The figures of a suite that failed, the largest cause first."""
-    written = (check.metric for check in summary.having("fail") if check.suite == name and check.metric)
-    return [key for key in map(MetricKey.parse, written) if key and key.name in summary.suites[name].about]
+def failed_keys(summary: Summary, name: str, *, causes: bool = False) -> list[MetricKey]:
+    """The figures of a suite that failed, the largest cause first. `causes` leaves out their other faces."""
+    failed = (c for c in summary.having("fail") if c.suite == name and not (causes and c.explained))
+    keys = (MetricKey.parse(check.metric or "") for check in failed)
+    return [key for key in keys if key and key.name in summary.suites[name].about]
 
 
 def sliced_metrics(summary: Summary, name: str) -> list[str]:
@@ -168,9 +169,7 @@ def headline_lines(summary: Summary, name: str, *, tested: bool = True) -> list[
     if tested:
         if (fresh := suite.figure(NEW_FAILURES)).count or fresh.max is not None:
             titles.setdefault(NEW_FAILURES, _NEW_FAILURES.title)
-        causes = {check.metric for check in findings(summary) if check.suite == name}
-        slices = [key for key in failed_keys(summary, name) if key.value and key.local in causes]
-        for key in slices[:_SLICES_NAMED]:
+        for key in [key for key in failed_keys(summary, name, causes=True) if key.value][:_SLICES_NAMED]:
             titles[key.local] = f"{suite.about[key.name].title} in {slice_name(key.field, key.value or '')}"
     return _rows(summary, name, titles)
 
