@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gate.core.summary import Figure, Interval, SuiteResult, Summary
-from gate.core.text import percent, plural, points, printable
+from gate.core.text import percent, points, printable
 from gate.reports import record, trends, view
 from gate.reports.terms import Glossary
 
@@ -80,16 +80,6 @@ def in_trouble(summary: Summary, name: str) -> bool:
     return any(check.suite == name for check in summary.having("fail", "inconclusive"))
 
 
-def corrected(summary: Summary) -> str:
-    used = summary.corrections
-    if not used.labels:
-        return "None."
-    count = f"People corrected {plural(used.labels, 'label')}."
-    if used.verdict_without in (None, summary.verdict):
-        return f"{count} The verdict does not depend on that." if summary.verdict else count
-    return f"{count} The verdict depends on that: on the judge's own labels it is {used.verdict_without}."
-
-
 def among_cohort(summary: Summary, suite: SuiteResult) -> list[tuple[str, float, bool]]:
     others = [(name, rate, False) for name, rate in (suite.cohort.models if suite.cohort else {}).items()]
     ours = (summary.run.target_model, round(suite.figure(suite.main).value or 0, 4), True)
@@ -120,7 +110,7 @@ def _environment() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"percent": percent, "points": points, "coded": _coded, "breakable": _breakable}
-    helpers = (among_cohort, corrected, dot_charts, in_trouble, label_rows, trade_off)
+    helpers = (among_cohort, dot_charts, in_trouble, label_rows, trade_off)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"view": view, "record": record, "history": trends, "marks": _MARKS}
     return environment

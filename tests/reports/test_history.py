@@ -72,6 +72,8 @@ def test_a_run_that_failed_and_was_corrected_is_no_plain_pass(cli):
     shown = cli("history", "new").text
     assert "fail, then pass" in shown
     assert "people corrected 10 labels" in shown
+    cli("report", "new")
+    assert "the verdict depends on that" in Path("new/report.html").read_text().partition("</header>")[0]
 
 
 def test_runs_and_summaries_are_sorted_by_real_time_with_no_text(cli):

@@ -15,8 +15,11 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 
 from gate.cli import execute
+from gate.core.policy import Criteria, Policy
 from gate.reports import escape
-from tests.reports.summaries import Page, as_html
+from gate.run.baselines import make_baseline
+from gate.store import checks
+from tests.reports.summaries import TODAY, Page, as_html, check, run_of, usual
 from tests.review.runs import CHANGES, write_run
 from tests.support.data import read_jsonl, write_jsonl
 
@@ -101,6 +104,16 @@ def test_a_red_that_was_turned_green_is_on_record_with_its_rules(red, cli):
     header, _, rest = Path("new/report.html").read_text().partition("</header>")
     assert "An earlier check of this run failed" in header
     assert "fail" in rest.partition("Earlier checks")[2]
+
+
+def test_a_check_is_stored_with_all_that_decided_it(tmp_path):
+    old = make_baseline([run_of(("benign",), usual, instances=2)], Criteria(TODAY, Policy()))
+    objections = (check("run", "inconclusive", "The change lacks a baseline."),)
+    checks.save(tmp_path, Criteria(TODAY, Policy(), objections=objections, base_baseline=old), "inconclusive", "")
+    stored = checks.last(tmp_path)
+    assert stored.objections == objections
+    assert stored.base_baseline.records.keys() == old.records.keys()
+    assert stored.baseline is None
 
 
 @contextmanager

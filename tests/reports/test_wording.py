@@ -8,7 +8,7 @@ from junitparser import JUnitXml
 
 from gate.core.policy import Waiver
 from gate.core.run import Point
-from gate.core.summary import CorrectionsUsed, PastCheck, Summary, unmeasured
+from gate.core.summary import PastCheck, Summary, unmeasured
 from gate.reports import junit, markdown, page, view
 from tests.reports.summaries import (
     COMMIT,
@@ -199,11 +199,9 @@ def test_the_trend_breaks_its_line_where_the_judge_changed():
 
 def test_an_auditor_finds_the_whole_record_and_it_stays_text():
     earlier = PastCheck(at="2027-03-04T07:30:00+01:00", verdict="fail", reason=MARKUP, criteria_sha256="c0ffee")
-    corrections = CorrectionsUsed(labels=3, verdict_without="fail")
-    html = page.render(changed(passed(), earlier_checks=(earlier,), corrections=corrections))
+    html = page.render(changed(passed(), earlier_checks=(earlier,)))
     facts = ("localhost:8000/v1", COMMIT, "2027-03-04 05:06:07 UTC", "ab" * 8, f"06:30:00 UTC: {MARKUP}", "c0ffee")
     assert [each for each in facts if each not in words(html)] == []
-    assert "corrected 3 labels. The verdict depends on that" in words(html)
     assert "img" not in Page(html).tags
 
 
