@@ -133,5 +133,6 @@ def next_steps(summary: Summary, fetch: str | None = None) -> list[tuple[str, st
         )
     ways += ["change the threshold, or add a waiver to the settings"] * ("limit" in failed)
     ways += ["change or remove the case in its `gate.must_pass` file"] * ("must_pass" in failed)
-    accept = f"To accept it, {'; and '.join(ways)}. On a pull or merge request, that counts once the label `{ACCEPT_LABEL}` is set."
+    accept = f"To accept it, {'; and '.join(ways)}. "
+    accept += f"On a pull or merge request, that counts once the label `{ACCEPT_LABEL}` is set."
     return [("Read the replies", read), *[("If the change is meant", accept)] * bool(ways)]
