@@ -90,6 +90,8 @@ def _server(settings: Settings, role: Role, chosen: TargetSettings | JudgeSettin
     # A server may echo a part of the URL as it was typed, or decoded.
     parts = [*steps, *(pair.partition("=")[2] for pair in url.query.split("&")), *map(unquote, steps)]
     sent = [login, headers, query, nameless, parts, chosen.body, written.get("request")]
+    if isinstance(chosen, TargetSettings) and chosen.ready:
+        sent += chosen.ready.url.split("/", 3)[3:]
     found = secrets.find(sent, system, model, variables)
     site, base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}", urls.base_path(url, api)
     tail, hidden = f"?{url.query}" if url.query else "", [*found.keys, *steps]

@@ -207,6 +207,7 @@ def test_a_key_that_the_server_gives_as_its_name_is_hidden(run, models):
     [
         ({"headers": {"X-Team": f"{MARK}-0123456789"}}, f"{MARK}-0123456789"),
         ({"body": {"user": "{{ env.APP_TOKEN }}"}}, MARK),
+        ({"ready": {"url": "http://app.test/version?t={{ env.WORD }}", "contains": "v2"}}, "marmalade"),
         ({"system_prompt": "The word is {{ env.WORD }}."}, "marmalade"),
         ({"headers": {"Authorization": "Token open-sesame"}}, "open-sesame"),
         ({"headers": {"Cookie": "a=1; id=open-sesame"}}, "open-sesame"),
