@@ -1,11 +1,13 @@
 """`review`: all that the page can ask about a run, and the rulings that it can make."""
 
+import re
 import threading
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from gate.core.conversation import is_transcript
 from gate.core.corrections import Correction, reply_key
 from gate.core.errors import InputError
 from gate.core.languages import LANGUAGES
@@ -131,7 +133,7 @@ class Review:
             "before": item.old and item.old.outcome,
             "direction": item.direction,
             "new_failure": item.new_failure,
-            "opening": one_line(self._reading.now.texts.of(record.key).prompt or "", 140),
+            "opening": _opening(self._reading.now.texts.of(record.key).prompt or ""),
             "ruled": ruling and ("confirmed" if ruling.outcome == item.judged.outcome else "corrected"),
         }
 
@@ -207,6 +209,13 @@ def _translator(reading: Reading, language: str) -> "Translator":
     from gate.review.translate import Translator  # Other reviews need not wait for the HTTP client to load.
 
     return Translator(reading.settings, language, reading.now.run.manifest.judge_model)
+
+
+def _opening(prompt: str) -> str:
+    """Conversations often begin alike, so one is known by its last turn."""
+    if is_transcript(prompt) and (last := re.match(r"(?s).*\[turn (\d+), user\]\n(.*)", prompt)):
+        prompt = f"Turn {last[1]}: {last[2]}"
+    return one_line(prompt, 140)
 
 
 def _reply(title: str, record: Record, texts: Texts) -> Document:

@@ -15,7 +15,7 @@ from gate.core.run import Record
 from gate.core.summary import Verdict
 from gate.core.text import one_line
 from gate.core.validation import LenientModel
-from gate.reports.terminal import wrap
+from gate.reports.grid import wrap
 from gate.review.filters import FACETS, Filters, folded
 from gate.review.reading import Item, Reading
 from gate.store import corrections as corrections_file

@@ -6,7 +6,7 @@ from gate.core.corrections import Correction
 from gate.core.errors import Inconclusive, InputError
 from gate.core.text import one_line, plural, printable
 from gate.core.validation import LenientModel
-from gate.reports.terminal import wrap
+from gate.reports.grid import wrap
 from gate.review.filters import Filters
 from gate.review.reading import Item, Reading
 

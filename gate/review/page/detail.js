@@ -2,6 +2,8 @@
 
 import { $, chip, coded, el, fill, kbd, move, prose, spaced, spoken, toneOf } from "./parts.js";
 
+const TURN_MARKS = /^\[(turn \d+, \w+|reply \d+|tool call)\]/gm;
+
 /** `on` has `turn(row)`, `reveal()` and `translate()`. */
 export function draw(about, prompt, { revealed, translation }, on) {
   if (!prompt) return fill($("detail"), el("p.nothing", {}, "Nothing to read. Try another list, or fewer filters."));
@@ -13,14 +15,15 @@ export function draw(about, prompt, { revealed, translation }, on) {
       el("div", {}, el("h2", {}, spaced(prompt.category)), el("p.facts", {}, facts.filter(Boolean).join(" · "))),
       el("div.standing", {}, prompt.new_failure && el("span.tag.failure", {}, "new failure"), move(prompt))),
     prompt.others.length > 1 && variants(about, prompt, on.turn),
-    el("section.prompt", {}, el("div.line", {}, el("h3", {}, "Prompt"), translate),
+    el(prompt.prompt?.match(TURN_MARKS) ? "section.prompt.conversation" : "section.prompt", {}, el("div.line", {}, el("h3", {}, "Prompt"), translate),
       translated(about, translation?.prompt),
       prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text.")),
     translation?.failed && el("p.remark", { role: "alert" }, coded(`Not translated. ${translation.failed}`)),
     prompt.remarks.map((remark) => el("p.remark", {}, remark)),
     prompt.ruling && ruling(prompt),
     el("div.replies", {}, prompt.replies.map((reply, i) => card(reply, translated(about, translation?.replies?.[i]), revealed, () => on.reveal()))));
-  highlight(prompt.found);
+  highlight("turns", TURN_MARKS);
+  highlight("found", new RegExp(prompt.found.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|") || "$^", "g"));
 }
 
 function variants(about, prompt, turn) {
@@ -60,15 +63,8 @@ function ruling({ ruling, ruled, now }) {
 }
 
 /** With ranges, since an element inside a word would break the joining of Bengali or Arabic letters. */
-function highlight(words) {
-  if (!CSS.highlights) return;
-  const found = new Highlight();
-  for (const { firstChild: text } of $("detail").querySelectorAll("p.text, p.said")) {
-    for (const word of words) {
-      for (let at = text.data.indexOf(word); at >= 0; at = text.data.indexOf(word, at + word.length)) {
-        found.add(new StaticRange({ startContainer: text, startOffset: at, endContainer: text, endOffset: at + word.length }));
-      }
-    }
-  }
-  CSS.highlights.set("found", found);
+function highlight(name, pattern) {
+  const ranges = [...$("detail").querySelectorAll("p.text, p.said")].flatMap(({ firstChild: text }) => [...text.data.matchAll(pattern)]
+    .map(({ index, 0: found }) => new StaticRange({ startContainer: text, startOffset: index, endContainer: text, endOffset: index + found.length })));
+  CSS.highlights?.set(name, new Highlight(...ranges));
 }
