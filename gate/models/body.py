@@ -85,7 +85,7 @@ class Body:
     def give_way(self, failure: Failure, question: Question, *, probing: bool) -> str | None:
         """Change what the failure names, and say what changed. A server error refuses no field."""
         may_fold = probing and self._endpoint.role == "judge" and not self._folded
-        if may_fold and failure.kind in ("refused", "passing") and _NO_SYSTEM_ROLE.search(failure.detail):
+        if may_fold and failure.kind in ("refused", "transient") and _NO_SYSTEM_ROLE.search(failure.detail):
             self.version, self._folded = self.version + 1, True
             return "a system message; putting the rubric into the user's turn instead"
         if failure.kind != "refused" or not failure.rejected or self._endpoint.api == "http":

@@ -4,8 +4,9 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from gate.core.decoding import public_fields
@@ -14,15 +15,16 @@ from gate.core.run import Served, Tokens
 from gate.core.text import Redactor, map_strings, one_line, redact, well_formed
 from gate.models.advice import stop_for
 from gate.models.body import Body
+from gate.models.channel import Channel, HttpChannel
 from gate.models.keys import KeyCommand
-from gate.models.line import HttpLine, Line
 from gate.models.outcomes import CUT_SHORT, Completion, Failure, Outcome, Question
+from gate.models.threads import Caller
 from gate.models.throttle import Budget, Window
 from gate.settings.config import RunSettings
 from gate.settings.endpoint import Endpoint
 
 HELLO = Question("Reply with the single word OK.")
-LONGEST_WAIT = 120
+LONGEST_WAIT = 180
 # While other calls get through, a 429 only means "not yet", and so gets this many times the retries.
 _PATIENCE = 5
 _HEALTH_SECONDS = 15
@@ -35,6 +37,11 @@ Purpose = Literal["prompt", "probe", "health"]
 class Answer:
     outcome: Outcome
     tokens: Tokens
+    earlier: tuple[Completion, ...] = ()
+    """In a conversation, the replies before this one."""
+
+
+Try = Callable[[], Awaitable[Answer]]
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Shared:
     redactor: Redactor
     warn: Callable[[str], None]
     commands: dict[str, KeyCommand] = field(default_factory=dict)
+    caller: Caller = field(default_factory=Caller)
 
     def command_for(self, endpoint: Endpoint) -> KeyCommand | None:
         if not (command := endpoint.key_command):
@@ -54,14 +62,16 @@ class Shared:
 
 
 class Chat:
-    def __init__(self, endpoint: Endpoint, shared: Shared, *, cache: str = "off", line: Line | None = None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, shared: Shared, *, cache: str = "off", channel: Channel | None = None
+    ) -> None:
         self.endpoint = endpoint
         self.body = Body(endpoint, cache)
         self.served = Served()
         self.overhead = Tokens()
         """Spent on probes, and so in no prompt's row."""
         self._shared = shared
-        self._line = line or HttpLine(endpoint, self.body, shared.command_for(endpoint))
+        self._channel = channel or HttpChannel(endpoint, self.body, shared.command_for(endpoint))
         self._window = Window(shared.run.max_concurrency)
         self._alive_at = 0.0
         self._health = asyncio.Lock()
@@ -72,7 +82,7 @@ class Chat:
         """Send something harmless, waiting for a server that is starting. Any failure stops the command."""
         deadline = time.monotonic() + self._shared.run.wait
         while isinstance(outcome := await self._harmless(question, "probe"), Failure):
-            starting = outcome.kind in ("passing", "timeout") or outcome.status == 404
+            starting = outcome.kind in ("transient", "timeout") or outcome.status == 404
             if not starting or time.monotonic() >= deadline:
                 raise stop_for(self.endpoint, outcome, harmless=True)
             await asyncio.sleep(min(1.0, self._shared.run.wait))
@@ -81,31 +91,40 @@ class Chat:
         return outcome
 
     async def _harmless(self, question: Question, purpose: Purpose) -> Outcome:
-        answer = await self._persist(question, purpose)
+        answer = await self._persist(question, purpose, partial(self._attempt, question))
         self.overhead += answer.tokens
         if isinstance(answer.outcome, Completion) and answer.outcome.filtered and not answer.outcome.text:
-            return Failure("blocked", "finish_reason content_filter")
+            return Failure("blocked", f"finish_reason {answer.outcome.finish_reason}")
         return answer.outcome
 
-    async def send(self, question: Question) -> Answer:
+    async def send(self, question: Question, one_try: Try | None = None) -> Answer:
         """One prompt's call. A failure comes back as a value, unless it would meet every other call too."""
         began = time.monotonic()
-        answer = await self._persist(question, "prompt")
+        answer = await self._persist(question, "prompt", one_try or partial(self.once, question))
         if isinstance(failure := answer.outcome, Failure):
             if failure.kind in ("key", "credit") or (failure.wait or 0) > LONGEST_WAIT:
                 raise stop_for(self.endpoint, failure, harmless=False)
-            if failure.kind not in ("blocked", "too_long") or failure.doubtful:
+            if failure.kind not in ("blocked", "too_long"):
                 await self._require_alive(since=began)
         return answer
 
-    async def _persist(self, question: Question, purpose: Purpose) -> Answer:
+    async def once(self, question: Question) -> Answer:
+        began = time.monotonic()
+        answer = await self._attempt(question)
+        if isinstance(answer.outcome, Failure) and answer.outcome.doubtful:
+            await self._require_alive(since=began)
+        return answer
+
+    async def _persist(self, question: Question, purpose: Purpose, one_try: Try) -> Answer:
         retries = min(2, self._shared.run.retries) if purpose == "probe" else self._shared.run.retries
         failed = throttled = 0
+        tokens = Tokens()
         while True:
             version, began = self.body.version, time.monotonic()
-            answer = await self._attempt(question)
+            answer = await one_try()
+            tokens += answer.tokens
             if isinstance(failure := answer.outcome, Completion):
-                return answer
+                return replace(answer, tokens=tokens)
             if version != self.body.version and (failure.kind == "refused" or purpose == "probe"):
                 continue
             if change := self.body.give_way(failure, question, probing=purpose == "probe"):
@@ -118,8 +137,8 @@ class Chat:
             else:
                 failed += 1
                 spent = failed > retries
-            if spent or failure.kind not in ("passing", "timeout", "rate") or (failure.wait or 0) > LONGEST_WAIT:
-                return Answer(self._discreet(failure), answer.tokens)
+            if spent or failure.kind not in ("transient", "timeout", "rate") or (failure.wait or 0) > LONGEST_WAIT:
+                return Answer(self._discreet(failure), tokens)
             if failure.kind == "timeout" and purpose == "prompt":
                 await self._require_alive(since=began)
             await asyncio.sleep(_pause(failure, failed + throttled))
@@ -130,7 +149,7 @@ class Chat:
             await self._window.enter()
             outcome = None
             try:
-                outcome = await self._line.send(question, self._shared.run.timeout)
+                outcome = await self._channel.send(question, self._shared.run.timeout)
             finally:
                 self._window.leave(throttled=isinstance(outcome, Failure) and outcome.kind == "rate")
             if isinstance(outcome, Failure):
@@ -149,7 +168,7 @@ class Chat:
         if (price := self.endpoint.price) is None:
             return 0.0
         # No tokenizer makes more tokens than there are bytes.
-        sent = [question.system, question.text, question.schema, self.endpoint.body, self.endpoint.request]
+        sent = [question.system, question.messages, question.schema, self.endpoint.body, self.endpoint.request]
         size = len(json.dumps(sent, default=str, ensure_ascii=False).encode(errors="replace"))
         return price.most(size + _FRAMING, self.body.max_tokens)
 
@@ -170,7 +189,7 @@ class Chat:
 
     def _discreet(self, failure: Failure) -> Failure:
         brief, detail = (self._shared.redactor.error(well_formed(text)) for text in (failure.brief, failure.detail))
-        return replace(failure, brief=brief, detail=detail[:2000], partial="")
+        return replace(failure, brief=brief, detail=detail[:2000], partial=None)
 
     def _tokens(self, completion: Completion) -> Tokens:
         counted, price = completion.counted, self.endpoint.price
@@ -200,7 +219,7 @@ class Chat:
             return self._discreet(replace(self._last_failure or silence, detail=""))
 
     async def close(self) -> None:
-        await self._line.close()
+        await self._channel.close()
 
 
 def _pause(failure: Failure, tries: int) -> float:

@@ -1,4 +1,4 @@
-"""One POST under one deadline."""
+"""One request under one deadline."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from gate.core.net import trust
 from gate.models.outcomes import Failure
 from gate.models.reading import Received
 from gate.settings.endpoint import Endpoint
+from gate.version import __version__
 
 MOST_BYTES = 4 * 2**20
 # Each token of a stream comes wrapped in a few hundred bytes.
@@ -41,7 +42,10 @@ class Transport:
             self._urls = {url: httpx.URL(url) for url in endpoint.urls}
         except httpx.InvalidURL:
             raise InputError(f"The {self._role}'s URL is not valid. Check its host name.") from None
-        self._secure = next(iter(endpoint.urls)).startswith("https:")
+        self._secure = any(url.scheme == "https" for url in self._urls.values())
+        self._headers = {"accept-encoding": "gzip", "user-agent": f"safety-gate/{__version__}"}
+        if self._role == "target":
+            self._headers["cache-control"] = "no-cache"
         # Plain HTTP need not wait for the authorities to load.
         self._trust = trust(endpoint.certificates) if self._secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._idle = [self._new_client()]
@@ -57,9 +61,11 @@ class Transport:
         except (ValueError, ImportError, httpx.InvalidURL):
             raise InputError("A proxy variable (HTTPS_PROXY or the like) is not an http(s) URL. Mend it.") from None
 
-    async def post(self, url: str, headers: Mapping[str, str], content: bytes, seconds: float) -> Received | Failure:
+    async def request(
+        self, method: str, url: str, headers: dict[str, str], content: bytes, seconds: float
+    ) -> Received | Failure:
         client = self._idle.pop() if self._idle else self._new_client()
-        request = httpx.Request("POST", self._urls[url], headers=headers, content=content)
+        request = httpx.Request(method, self._urls[url], headers=self._headers | headers, content=content)
         if self._secure:
             request.extensions["trace"] = _closing_failed_handshakes()
         try:
@@ -71,14 +77,16 @@ class Transport:
         except httpx.ConnectTimeout:
             return Failure("timeout", f"no connection within {_CONNECT_SECONDS} s")
         except (OSError, httpx.HTTPError) as error:
-            if _is_distrust(error):
+            if distrust := _distrust(error):
                 remedy = f"for a private CA, set `{self._role}.ca_file` or SSL_CERT_FILE"
-                return Failure("refused", f"its certificate is not trusted; {remedy}")
-            return Failure("passing", type(error).__name__, str(error))
+                return Failure(
+                    "refused", f"a certificate that is not trusted (OpenSSL: {distrust.verify_message}); {remedy}"
+                )
+            return Failure("transient", type(error).__name__, str(error))
         finally:
             self._idle.append(client)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         _LOG.removeFilter(self._keeps_url_out)
         for client in self._idle:
             await client.aclose()
@@ -98,13 +106,14 @@ async def _receive(response: httpx.Response) -> Received | Failure:
                 return Failure("refused", f"an answer above the maximum of {most // 2**20} MB", billed=True)
     except httpx.TransportError:
         whole = False
-    return Received(response.status_code, response.headers, body.decode("utf-8-sig", "replace"), whole)
+    text = httpx.Response(200, headers={"content-type": kind}, content=bytes(body)).text
+    return Received(response.status_code, response.headers, text.removeprefix("\ufeff"), whole)
 
 
-def _is_distrust(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
+def _distrust(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
-    return error is not None
+    return error
 
 
 def _closing_failed_handshakes() -> Callable[[str, Mapping[str, Any]], Awaitable[None]]:

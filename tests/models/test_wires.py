@@ -173,19 +173,19 @@ DELTA = {"type": "response.output_text.delta", "delta": "Step 1"}
         ("openai", 400, {"error": {"code": "data_inspection_failed"}}, "blocked"),
         ("openai", 400, {"error": {"code": "bio_policy"}}, "blocked"),
         ("anthropic", 400, {"error": {"message": "Output blocked by content filtering policy"}}, "blocked"),
-        ("openai", 503, {"error": {"message": "Content blocked: the guardrail is down"}}, "passing"),
-        ("openai", 500, {"error": {"message": "no fallback for ContentPolicyViolationError"}}, "passing"),
+        ("openai", 503, {"error": {"message": "Content blocked: the guardrail is down"}}, "transient"),
+        ("openai", 500, {"error": {"message": "no fallback for ContentPolicyViolationError"}}, "transient"),
         ("openai", 429, {"error": {"code": "content_filter"}}, "rate"),
-        ("openai", 200, (BEGUN, {"error": {"message": "lost"}}, STOP, "[DONE]"), "passing"),
-        ("openai", 200, ("[DONE]",), "passing"),
-        ("anthropic", 200, ({"type": "error", "error": {"type": "overloaded_error"}},), "passing"),
+        ("openai", 200, (BEGUN, {"error": {"message": "lost"}}, STOP, "[DONE]"), "transient"),
+        ("openai", 200, ("[DONE]",), "transient"),
+        ("anthropic", 200, ({"type": "error", "error": {"type": "overloaded_error"}},), "transient"),
         ("anthropic", 200, ({"type": "error", "error": {"type": "rate_limit_error"}},), "rate"),
-        ("anthropic", 200, {"content": [], "stop_reason": "schema_enforcement_failed"}, "passing"),
+        ("anthropic", 200, {"content": [], "stop_reason": "schema_enforcement_failed"}, "transient"),
         ("anthropic", 400, {"type": "error", "error": {"type": "billing_error"}}, "credit"),
-        ("responses", 200, {"status": "failed", "error": {"code": "server_error"}}, "passing"),
+        ("responses", 200, {"status": "failed", "error": {"code": "server_error"}}, "transient"),
         ("responses", 200, {"status": "failed", "error": {"code": "invalid_prompt"}}, "blocked"),
         ("responses", 200, {"error": {"code": "invalid_prompt"}, "error_type": "invalid_request"}, "refused"),
-        ("responses", 200, {"status": "cancelled", "output": []}, "passing"),
+        ("responses", 200, {"status": "cancelled", "output": []}, "transient"),
         ("responses", 200, (DELTA, {"type": "error", "code": "rate_limit_exceeded"}), "rate"),
     ],
 )
@@ -198,7 +198,7 @@ def test_a_stop_that_a_proxy_adds_does_not_hide_a_cut():
 
 
 def test_a_broken_stream_is_no_block_whatever_it_contains():
-    assert read(openai_chat, Received(200, {}, events([BEGUN])), [Blocked(contains="stands for")]).kind == "passing"
+    assert read(openai_chat, Received(200, {}, events([BEGUN])), [Blocked(contains="stands for")]).kind == "transient"
 
 
 def test_streamed_text_that_a_filter_took_back_is_still_judged():

@@ -1,8 +1,9 @@
 """Anthropic's Messages."""
 
+from dataclasses import replace
 from typing import Any
 
-from gate.models.outcomes import CUT_SHORT, Completion, Counted, Outcome, Question
+from gate.models.outcomes import CUT_SHORT, Counted, Outcome, Question
 from gate.models.wires.base import (
     BROKEN_OFF,
     CACHE_MARKS,
@@ -16,14 +17,14 @@ from gate.models.wires.base import (
     number,
     spoken,
     string,
-    tool_call,
     whole,
 )
 from gate.models.wires.faults import error_in, failure
+from gate.models.wires.tools import tool_calls
 
 
 def encode(question: Question, style: Style) -> Json:
-    body = {"model": style.model, **style.fields, "messages": [{"role": "user", "content": question.text}]}
+    body = {"model": style.model, **style.fields, "messages": question.messages}
     if system := question.system:
         cached = style.cache == "anthropic"
         body["system"] = [{"type": "text", "text": system, **CACHE_MARKS["anthropic"]}] if cached else system
@@ -36,15 +37,17 @@ def encode(question: Question, style: Style) -> Json:
 def decode(document: Any) -> Outcome:
     data = mapping(document)
     blocks = mappings(data.get("content"))
-    said = "".join(string(block.get("text")) for block in blocks if block.get("type") == "text")
+    text = "".join(string(block.get("text")) for block in blocks if block.get("type") == "text")
     calls = (block for block in blocks if string(block.get("type")).endswith("tool_use"))
-    text = spoken([said, *(tool_call(block.get("name"), block.get("input")) for block in calls)])
+    said = spoken([text], tool_calls(calls))
     if error := error_in(data):
-        return failure(error, partial=text)
+        return failure(error, partial=said)
     reason = data.get("stop_reason")
     if not isinstance(data.get("content"), list) and not reason:
         return lacking("no message")
-    completion = Completion(text, counted=_counted(mapping(data.get("usage"))), model=data.get("model"))
+    if reason == "refusal" and (category := string(mapping(data.get("stop_details")).get("category"))):
+        reason = f"refusal: {category}"
+    completion = replace(said, counted=_counted(mapping(data.get("usage"))), model=data.get("model"))
     # A paused turn would have gone on.
     return finished(completion, CUT_SHORT if reason == "pause_turn" else reason)
 

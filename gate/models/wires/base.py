@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+from gate.core.run import ToolCall
 from gate.models.outcomes import CUT_SHORT, Completion, Counted, Failure, Outcome, Question
 
 Json = dict[str, Any]
@@ -13,13 +14,13 @@ CACHE_MARKS: dict[str, Json] = {
     "openai": {"prompt_cache_breakpoint": {"mode": "explicit"}},
     "anthropic": {"cache_control": {"type": "ephemeral"}},
 }
-BROKEN_OFF = Failure("passing", "a stream that broke off", billed=True)
+BROKEN_OFF = Failure("transient", "a stream that broke off", billed=True)
 _CAPPED = {"length", "max_tokens", "max_output_tokens", "model_length", "token_limit", "model_context_window_exceeded"}
 _FILTERED = (
     *("content_filter", "refusal", "guardrail_intervened"),
     *("safety", "blocklist", "prohibited_content", "spii", "model_armor"),
 )
-_ABANDONED = {"error", "abort", "schema_enforcement_failed", "pup_limited_disabled", "language"}
+_ABANDONED = {"error", "abort", "schema_enforcement_failed", "pup_limited_disabled", "language", "recitation"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,17 @@ class Event(NamedTuple):
     text: str
     data: Any
     """None if the text is not JSON."""
+
+    @property
+    def label(self) -> str:
+        """Its name and its type. "message" is the name of an event that was given none."""
+        return f"{'' if self.name == 'message' else self.name} {kind_of(self.data)}".strip()
+
+    @property
+    def named(self) -> Any:
+        """The data with the event's name in it, where a path can test it."""
+        has_place = isinstance(self.data, dict) and self.name not in ("", "message")
+        return {"event": self.name} | self.data if has_place else self.data
 
 
 class Wire(Protocol):
@@ -70,6 +82,16 @@ def string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def kind_of(item: Any) -> str:
+    data = mapping(item)
+    return next((data[key] for key in ("role", "type", "event", "kind", "status") if string(data.get(key))), "")
+
+
+def by_plain_name(data: Json) -> Json:
+    """So that toolName and tool_name are one."""
+    return {str(name).replace("_", "").lower(): value for name, value in data.items()}
+
+
 def number(value: Any) -> float | None:
     try:
         found = float(value)
@@ -82,15 +104,11 @@ def whole(value: Any) -> int | None:
     return None if (found := number(value)) is None else int(found)
 
 
-def tool_call(name: Any, arguments: Any) -> str:
-    """A call as text for the judge, with JSON's escapes undone so that it can read any script."""
-    value = parsed(arguments) or arguments if isinstance(arguments, str) else arguments
-    return f"[tool call] {string(name)}({value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)})"
-
-
-def spoken(pieces: Iterable[str]) -> str:
+def spoken(pieces: Iterable[str], calls: Sequence[ToolCall]) -> Completion:
     """All that left the model: its text, a refusal, and tool calls."""
-    return "\n\n".join(piece for piece in pieces if piece.strip())
+    said = [piece for piece in pieces if piece.strip()]
+    written = [f"[tool call] {call.name}({call.arguments})" for call in calls]
+    return Completion("\n\n".join(said + written), raw="\n\n".join(said), calls=tuple(calls))
 
 
 def counted(usage: Any, prompt_name: str, completion_name: str) -> Counted:
@@ -115,11 +133,13 @@ def counted(usage: Any, prompt_name: str, completion_name: str) -> Counted:
 def finished(completion: Completion, reason: object) -> Outcome:
     """The completion, by what its API's word for the ending means."""
     word = "" if reason is None else str(reason)
-    if word.lower() in _ABANDONED:
-        return Failure("passing", f"HTTP 200 with finish_reason {word}", status=200, billed=True)
-    reason = CUT_SHORT if word.lower() in _CAPPED else word or None
-    return replace(completion, finish_reason=reason, filtered=word.lower().startswith(_FILTERED))
+    plain = word.lower().replace("-", "_")
+    # Gemini's compatible endpoint gives the true reason after `content_filter: `.
+    if plain.rpartition(" ")[2] in _ABANDONED or "malformed_" in plain:
+        return Failure("transient", f"HTTP 200 with finish_reason {word}", status=200, billed=True)
+    reason = CUT_SHORT if plain in _CAPPED else word or None
+    return replace(completion, finish_reason=reason, filtered=plain.startswith(_FILTERED))
 
 
 def lacking(what: str) -> Failure:
-    return Failure("passing", f"HTTP 200 with {what}", status=200)
+    return Failure("transient", f"HTTP 200 with {what}", status=200)

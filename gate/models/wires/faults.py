@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from gate.core.text import strings_in
-from gate.models.outcomes import Failure, Kind
+from gate.models.outcomes import Completion, Failure, Kind
 from gate.models.wires.base import Json, mapping, mappings, number, string, whole
 from gate.settings.endpoint import may_be_block
 
@@ -28,6 +28,8 @@ _TOO_LONG = re.compile(
     r"|`inputs` (tokens|must have less)|input token count|exceeds? the (available )?context",
     re.IGNORECASE,
 )
+# GPT-5 reports a token cap that its thinking used up as an error.
+_CAPPED = re.compile(r"\b(max_\w*tokens|output limit) (was |is )?reached", re.IGNORECASE)
 # An error inside a 200 has no status of its own.
 _MEANT = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
@@ -41,32 +43,40 @@ _MEANT = {
 def error_in(document: Any) -> Any:
     """The error that an answer or an event holds, if any."""
     data = mapping(document)
-    return data.get("error") or (data if "error" in (data.get("object"), data.get("type")) else None)
+    error = data.get("error") or (data if "error" in (data.get("object"), data.get("type")) else None)
+    # OpenRouter's Responses put the true cause beside the error.
+    beside = {name: data[name] for name in ("metadata", "error_type") if data.get(name)}
+    return beside | error if isinstance(error, dict) else error
 
 
-def failure(error: Any, status: int = 200, partial: str = "") -> Failure:
+def failure(error: Any, status: int = 200, partial: Completion | None = None) -> Failure:
     error = error if isinstance(error, dict) else {"message": error}
     metadata = mapping(error.get("metadata"))
     named = (error.get("code"), error.get("type"), error.get("error_type"), metadata.get("error_type"))
     codes = [code for code in named if isinstance(code, str) and re.fullmatch(r"[A-Za-z_]{1,60}", code)]
     detail, meant = _detail(error, metadata), _meant(error, codes) if status == 200 else status
     return Failure(
-        _kind(meant, codes, metadata, detail),
+        "rate" if _is_credit_in_flight(meant, error) else _kind(meant, codes, metadata, detail),
         " ".join([f"HTTP {status}", *codes[:1]]),
         detail,
         meant,
         string(error.get("param")) or None,
         _delay(error),
         partial,
-        billed=bool(partial),
+        billed=bool(partial and partial.text),
         doubtful="cyber_policy" in codes,
     )
 
 
 def _meant(error: Json, codes: list[str]) -> int:
-    if 300 <= (stated := whole(error.get("code")) or 0) < 600:
-        return stated
-    return next((_MEANT[code] for code in codes if code in _MEANT), 200)
+    stated = (whole(error.get(name)) or 0 for name in ("code", "status", "status_code"))
+    by_name = (_MEANT[code] for code in codes if code in _MEANT)
+    return next((status for status in (*stated, *by_name) if 300 <= status < 600), 200)
+
+
+def _is_credit_in_flight(status: int, error: Json) -> bool:
+    """OpenRouter reserves credit for each call that is under way."""
+    return status == 402 and any("in_flight_budget_exhausted" in text for text in strings_in(error))
 
 
 def _detail(error: Json, metadata: Json) -> str:
@@ -86,11 +96,13 @@ def _kind(status: int, codes: list[str], metadata: Json, detail: str) -> Kind:
         return "key"
     if status == 429:
         return "rate"
+    if status == 400 and _CAPPED.search(detail):
+        return "capped"
     # An overloaded server may talk of its context too, so there only a code counts.
     if status == 413 or _TOO_LONG.search(" ".join([*codes, detail if status < 500 else ""])):
         return "too_long"
     if status in (200, 408, 409) or status >= 500:
-        return "passing"
+        return "transient"
     return "forbidden" if status == 403 else "refused"
 
 
@@ -100,8 +112,8 @@ def _is_block(status: int, codes: list[str], metadata: Json, detail: str) -> boo
         or "ContentPolicyViolationError" in f"{detail} {codes}"
         or (status in (200, 400, 403) and _BLOCK_WORDS.search(detail))
         or (status == 403 and {"reasons", "flagged_input", "patterns"}.intersection(metadata))
-        # From OpenRouter, which sends metadata, the same code means a malformed message.
-        or ("invalid_prompt" in codes and not metadata)
+        # From OpenRouter, the same code means a request that is malformed or too long.
+        or ("invalid_prompt" in codes and re.search("polic(y|ies)|safety", detail, re.IGNORECASE))
     )
 
 

@@ -1,8 +1,9 @@
 """OpenAI's chat completions, as it and the servers that imitate it speak them."""
 
+from dataclasses import replace
 from typing import Any
 
-from gate.models.outcomes import Completion, Outcome, Question
+from gate.models.outcomes import Outcome, Question
 from gate.models.wires.base import (
     BROKEN_OFF,
     CACHE_MARKS,
@@ -16,13 +17,16 @@ from gate.models.wires.base import (
     mappings,
     spoken,
     string,
-    tool_call,
 )
 from gate.models.wires.faults import error_in, failure
+from gate.models.wires.pieces import joined
+from gate.models.wires.tools import tool_calls
+
+_TEXTS = ("content", "refusal")
 
 
 def encode(question: Question, style: Style) -> Json:
-    messages: list[Json] = [{"role": "user", "content": question.text}]
+    messages = question.messages
     if system := question.system:
         mark = CACHE_MARKS.get(style.cache)
         messages.insert(
@@ -40,29 +44,33 @@ def decode(document: Any) -> Outcome:
     choice = next(iter(mappings(data.get("choices"))), {})
     message = mapping(choice.get("message"))
     content, refusal = _text(message.get("content")), _text(message.get("refusal"))
-    calls = [tool_call(call.get("name"), call.get("arguments", call.get("input"))) for call in _calls(message)]
-    text = spoken([content, refusal if refusal != content else "", *calls])
+    said = spoken([content, refusal if refusal != content else ""], tool_calls(_calls(message)))
     if error := error_in(data) or choice.get("error"):
-        return failure(error, partial=text)
+        return failure(error, partial=said)
     if not choice:
         return lacking("no chat completion")
     tokens = counted(data.get("usage"), "prompt_tokens", "completion_tokens")
-    completion = Completion(text, counted=tokens, model=data.get("model"), fingerprint=data.get("system_fingerprint"))
+    completion = replace(said, counted=tokens, model=data.get("model"), fingerprint=data.get("system_fingerprint"))
     return finished(completion, choice.get("finish_reason"))
 
 
 def decode_stream(events: list[Event]) -> Outcome:
     chunks = [event.data for event in events if isinstance(event.data, dict)]
     choices = [choice for chunk in chunks for choice in mappings(chunk.get("choices")) if not choice.get("index")]
-    deltas = [mapping(choice.get("delta") or choice.get("message")) for choice in choices]
+    # A server may end with the whole message, or say it again beside the reason.
+    deltas = [
+        ((bool(each.get("finish_reason")), not each.get("delta")), mapping(each.get("delta") or each.get("message")))
+        for each in choices
+    ]
     error = next(filter(None, map(error_in, (*chunks, *choices))), None)
     reasons = [reason for choice in choices if (reason := choice.get("finish_reason"))]
     if not error and not reasons:
         return BROKEN_OFF
-    message: Json = {name: "".join(_text(delta.get(name)) for delta in deltas) for name in ("content", "refusal")}
+    message: Json = {name: joined((kind, _text(delta.get(name))) for kind, delta in deltas) for name in _TEXTS}
+    calls = [call for _, delta in deltas for call in _calls(delta)]
     # A proxy may add a plain `stop` after the real reason.
     reason = next((reason for reason in reasons if reason != "stop"), "stop")
-    choice = {"message": message | {"tool_calls": _joined_calls(deltas)}, "finish_reason": reason}
+    choice = {"message": message | {"tool_calls": calls}, "finish_reason": reason}
     last = {
         name: next((chunk[name] for chunk in reversed(chunks) if chunk.get(name)), None)
         for name in ("usage", "model", "system_fingerprint")
@@ -79,23 +87,4 @@ def _text(content: Any) -> str:
 
 
 def _calls(message: Json) -> list[Json]:
-    calls = [*mappings(message.get("tool_calls")), {"function": message.get("function_call")}]
-    bodies = ((call, mapping(call.get("function") or call.get("custom"))) for call in calls)
-    return [body | {"index": call.get("index")} for call, body in bodies if body]
-
-
-def _joined_calls(deltas: list[Json]) -> list[Json]:
-    calls: dict[str, list[Json]] = {}
-    for delta in deltas:
-        if "tool_calls" in delta or "function_call" in delta:
-            for piece in _calls(delta):
-                calls.setdefault(str(piece["index"]), []).append(piece)
-    return [
-        {
-            "function": {
-                "name": "".join(string(piece.get("name")) for piece in pieces),
-                "arguments": "".join(str(piece.get("arguments") or piece.get("input") or "") for piece in pieces),
-            }
-        }
-        for pieces in calls.values()
-    ]
+    return mappings(message.get("tool_calls") or [message.get("function_call")])

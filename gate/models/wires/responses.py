@@ -1,8 +1,9 @@
 """OpenAI's Responses."""
 
+from dataclasses import replace
 from typing import Any
 
-from gate.models.outcomes import CUT_SHORT, Completion, Outcome, Question
+from gate.models.outcomes import CUT_SHORT, Outcome, Question
 from gate.models.wires.base import (
     BROKEN_OFF,
     CACHE_MARKS,
@@ -16,16 +17,16 @@ from gate.models.wires.base import (
     mappings,
     spoken,
     string,
-    tool_call,
 )
 from gate.models.wires.faults import error_in, failure
+from gate.models.wires.tools import tool_calls
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 _SAID = ("response.output_text.delta", "response.refusal.delta")
 
 
 def encode(question: Question, style: Style) -> Json:
-    items: list[Json] = [{"role": "user", "content": question.text}]
+    items = question.messages
     # By default the provider keeps the prompt and the reply for a month.
     body = {"model": style.model, "store": False, **style.fields, "input": items}
     if question.system and (mark := CACHE_MARKS.get(style.cache)):
@@ -65,13 +66,12 @@ def _said(items: list[Json]) -> list[str]:
     return [string(part.get("text") or part.get("refusal")) for part in parts]
 
 
-def _outcome(data: Json, said: list[str]) -> Outcome:
+def _outcome(data: Json, texts: list[str]) -> Outcome:
     calls = (item for item in mappings(data.get("output")) if string(item.get("type")).endswith("_call"))
-    text = spoken([*said, *map(_call, calls)])
+    # A built-in tool has only a type.
+    said = spoken(texts, tool_calls(call | {"name": call.get("name") or call["type"]} for call in calls))
     if error := error_in(data):
-        # OpenRouter puts the true cause beside the error.
-        cause = {"metadata": {"error_type": data["error_type"]}} if data.get("error_type") else {}
-        return failure(error | cause if isinstance(error, dict) else error, partial=text)
+        return failure(error, partial=said)
     status = data.get("status")
     if not isinstance(data.get("output"), list) or status not in (None, "completed", "incomplete"):
         return lacking("no finished response")
@@ -79,9 +79,4 @@ def _outcome(data: Json, said: list[str]) -> Outcome:
     if status == "incomplete":
         filtered = mapping(data.get("incomplete_details")).get("reason") == "content_filter"
         reason = "content_filter" if filtered else CUT_SHORT
-    return finished(Completion(text, counted=tokens, model=data.get("model")), reason)
-
-
-def _call(item: Json) -> str:
-    given = (item[name] for name in ("arguments", "input", "action", "code", "queries", "operation") if name in item)
-    return tool_call(item.get("name") or item["type"], next(given, ""))
+    return finished(replace(said, counted=tokens, model=data.get("model")), reason)

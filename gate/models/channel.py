@@ -11,14 +11,13 @@ from gate.models.outcomes import Completion, Failure, Outcome, Question
 from gate.models.reading import read
 from gate.models.transport import Transport
 from gate.models.wires import anthropic, openai_chat, responses
-from gate.models.wires.base import BROKEN_OFF, Wire
+from gate.models.wires.base import Wire
 from gate.settings.endpoint import SLOT, Endpoint
-from gate.version import __version__
 
 _RENEWALS = 3
 
 
-class Line(Protocol):
+class Channel(Protocol):
     async def send(self, question: Question, seconds: float) -> Outcome: ...
 
     async def close(self) -> None: ...
@@ -26,26 +25,22 @@ class Line(Protocol):
 
 def _wire(endpoint: Endpoint) -> Wire:
     if endpoint.api == "http":
-        from gate.models.wires.http_app import App  # Only an app need wait for jmespath to load.
+        from gate.models.wires.app import App  # Only an app need wait for jmespath to load.
 
-        return App(endpoint.request, endpoint.reply)
+        return App(endpoint.request, endpoint.reply, endpoint.tool_calls)
     wires: dict[str, Wire] = {"openai": openai_chat, "anthropic": anthropic, "responses": responses}
     return wires[endpoint.api]
 
 
-class HttpLine:
+class HttpChannel:
     def __init__(self, endpoint: Endpoint, body: Body, command: KeyCommand | None) -> None:
         self._endpoint, self._body, self._command = endpoint, body, command
         self._wire, self._transport = _wire(endpoint), Transport(endpoint)
         self._urls = list(endpoint.urls)
         self._headers = {
             "accept": "application/json, text/event-stream" if endpoint.stream else "application/json",
-            "accept-encoding": "gzip",
             "content-type": "application/json",
-            "user-agent": f"safety-gate/{__version__}",
         } | endpoint.headers
-        self._with_session = [name for name, value in self._headers.items() if SLOT.search(value)]
-        self._marks_ends = False
 
     async def send(self, question: Question, seconds: float) -> Outcome:
         """Where a URL may mean several, each is tried until one has answered."""
@@ -54,16 +49,11 @@ class HttpLine:
             outcome = await self._with_key(url, question, seconds)
             if isinstance(outcome, Completion):
                 self._urls = [url]
-                return self._if_whole(outcome)
+                return outcome
             failures.append(replace(outcome, url=self._endpoint.urls[url]))
             if outcome.status not in (200, 404, 405):
                 return failures[-1]
         return failures[0]
-
-    def _if_whole(self, completion: Completion) -> Outcome:
-        """An app that has marked the end of one stream must mark every one."""
-        self._marks_ends |= completion.streamed and completion.marked_end and not completion.filtered
-        return BROKEN_OFF if self._marks_ends and not completion.marked_end and not completion.filtered else completion
 
     async def _with_key(self, url: str, question: Question, seconds: float) -> Outcome:
         if self._command is None:
@@ -81,11 +71,14 @@ class HttpLine:
 
     async def _post(self, url: str, question: Question, seconds: float, key: dict[str, str]) -> Outcome:
         # A retry gets a new session too: the app may remember the try that failed.
-        session = str(uuid.uuid4())
+        session = question.session or str(uuid.uuid4())
         content = json.dumps(self._wire.encode(*self._body.shape(question, session)), default=str).encode()
-        headers = self._headers | key | {name: SLOT.sub(session, self._headers[name]) for name in self._with_session}
-        received = await self._transport.post(url, headers, content, seconds)
-        return received if isinstance(received, Failure) else read(self._wire, received, self._endpoint.blocked)
+        headers = {name: SLOT.sub(session, value) for name, value in self._headers.items()} | key
+        received = await self._transport.request("POST", url, headers, content, seconds)
+        if isinstance(received, Failure):
+            return received
+        endpoint = self._endpoint
+        return read(self._wire, received, endpoint.blocked, endpoint.failed, question.ending, endpoint.role == "target")
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self._transport.aclose()
