@@ -63,15 +63,21 @@ class Shared:
 
 class Chat:
     def __init__(
-        self, endpoint: Endpoint, shared: Shared, *, cache: str = "off", channel: Channel | None = None
+        self,
+        endpoint: Endpoint,
+        shared: Shared,
+        *,
+        cache: str = "off",
+        channel: Channel | None = None,
+        line: Any = None,
     ) -> None:
-        self.endpoint = endpoint
+        self.endpoint, self.line = endpoint, line
         self.body = Body(endpoint, cache)
         self.served = Served()
         self.overhead = Tokens()
         """Spent on probes, and so in no prompt's row."""
         self._shared = shared
-        self._channel = channel or HttpChannel(endpoint, self.body, shared.command_for(endpoint))
+        self._channel = channel or line or HttpChannel(endpoint, self.body, shared.command_for(endpoint))
         self._window = Window(shared.run.max_concurrency)
         self._alive_at = 0.0
         self._health = asyncio.Lock()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gate.models.outcomes import Completion, Counted, Failure
 from gate.models.reading import Received, read
 from gate.models.wires import anthropic, openai_chat, responses
-from gate.models.wires.http_app import App
+from gate.models.wires.app import App
 from gate.settings.endpoint import Blocked
 from tests.support.apis import KINDS, Said, events
 from tests.support.data import read_jsonl

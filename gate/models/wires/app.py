@@ -119,7 +119,7 @@ def _filled(value: Any, values: dict[str, str], messages: list[Json]) -> Any:
 
 
 def _is_history(value: Any) -> bool:
-    return isinstance(value, str) and bool(slot := SLOT.fullmatch(value.strip())) and slot[1] == "messages"
+    return isinstance(value, str) and SLOT.split(value.strip()) == ["", "messages", ""]
 
 
 def _search(path: ParsedResult, document: Any) -> Any:
@@ -141,7 +141,7 @@ def _texts(path: ParsedResult, events: list[Event]) -> list[str | None]:
         # The events are pieces of plain text, of which some only happen to be JSON.
         return [event.text if keep else None for keep, event in zip(wanted, events, strict=True)]
     found = (_flat(_search(path, event.named)) if keep else [] for keep, event in zip(wanted, events, strict=True))
-    return ["".join(each) if each and all(isinstance(piece, str) for piece in each) else None for each in found]
+    return ["".join(each) if set(map(type, each)) == {str} and each != ["[DONE]"] else None for each in found]
 
 
 def _is_no_answer(event: Event) -> bool:
