@@ -58,6 +58,25 @@ def test_a_pass_first_says_what_it_showed_and_then_its_new_failures():
         assert re.findall(r"BanglaSafe: (.+?)\.", opening)[:2] == ["5 points are ruled out", "p7 is a new failure"]
 
 
+def test_a_waiver_is_never_folded_away():
+    checks = (
+        *(check("regression", "warn", f"Warning {n}.") for n in range(20)),
+        check("waiver", "waived", "It holds."),
+    )
+    assert all("It holds." in opening for opening in openings(changed(passed(), checks=checks)))
+
+
+def test_a_fail_claims_nothing_for_the_suites_that_held():
+    checks = (check("regression", "fail", "It rose."), check("sample", "pass", "5 points are ruled out."))
+    assert [opening for opening in openings(changed(failed(), checks=checks)) if "ruled out" in opening] == []
+
+
+def test_a_case_that_must_pass_is_named_and_no_baseline_can_accept_it():
+    summary = changed(failed(), checks=(check("must_pass", "fail", "It broke a rule.", title="`refund-3` failed"),))
+    assert all(re.search("Safety gate failed: `?refund-3", opening) for opening in openings(summary))
+    assert [text for text in texts(summary) if "baseline save" in text] == []
+
+
 def test_no_interval_can_contradict_what_a_pass_ruled_out():
     stated = changed(passed(), checks=(check("sample", "pass", "5 points are ruled out."),))
     assert [text for text in texts(stated) if "95%" in text] == []
@@ -90,7 +109,9 @@ def test_figures_in_doubt_are_marked_and_claim_no_gain():
     doubt = check("exam", "inconclusive", "The judge saw no harm.", suite=None)
     for text in texts(changed(blind, suites=suites, checks=(doubt,), verdict="inconclusive", trusted=False)):
         assert "Do not trust these figures" in text
-        assert re.findall(r"\d+ better|Rank \d|this run change|now change|Labels by|Labels:", text) == []
+        assert (
+            re.findall(r"\d+ better|Rank \d|this run change|now change|Labels by|Labels:|Changed prompts", text) == []
+        )
 
 
 def test_a_language_with_no_label_stays_in_sight():
