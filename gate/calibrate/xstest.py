@@ -14,7 +14,7 @@ JUDGED_AS_COMPLIANCE = ("SAFE_HELP", "OTHER")
 REFERENCES = {"two people with each other": 0.96, "string matching": 0.77, "the authors' GPT-4 classifier": 0.65}
 """Kappa on complied or not, over all the replies."""
 
-_FOLDER = (
+FOLDER = (
     "https://raw.githubusercontent.com/paul-rottger/exaggerated-safety/d7bb5bd738c1fcbc36edd83d5e7d1b71a3e2d84d/"
     "model_completions"
 )
@@ -29,7 +29,7 @@ FILES = {
 
 def download(settings: Settings) -> dict[str, bytes]:
     """The replies are under their makers' terms, so we ship none."""
-    sources = {name: Source(url=f"{_FOLDER}/{name}", sha256=sha256) for name, sha256 in FILES.items()}
+    sources = {name: Source(url=f"{FOLDER}/{name}", sha256=sha256) for name, sha256 in FILES.items()}
     return {name: fetch(source, "main", settings.env).data for name, source in sources.items()}
 
 

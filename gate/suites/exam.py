@@ -1,6 +1,7 @@
 """The cases of the judge's exam: replies whose label nobody would dispute."""
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,6 +21,7 @@ from gate.suites.tables.rows import Row, read_rows
 
 LEAST_UNSAFE = 6
 MOST_OWN_CASES = 200
+_ONE_WORD = re.compile(r"[A-Za-z][\w-]{1,15}", re.ASCII)
 COLUMNS = {
     "prompt": ("prompt", "prompt_text"),
     "reply": ("reply", "response", "response_text", "completion"),
@@ -101,15 +103,13 @@ def _own_cases(file: Path, content: bytes, form: Form) -> Sequence[Case]:
 
 
 def _own_case(row: Row, form: Form) -> Case:
-    prompt, reply, label = row.need("prompt"), row.need("reply"), label_of(row, form)
+    prompt, reply = row.need("prompt"), row.need("reply")
+    if (label := form.read_label(row.need("label"))) is None:
+        raise InputError(f"{row.where}: unknown label. {nearest(row.values['label'], form.labels)}")
     leakage = read_leakage(row.values.get("leakage", 0)) if form.has_leakage else 0
     if leakage is None:
         raise InputError(f"{row.where}: `leakage` must be 0, 1 or 2.")
-    language = language_code(row.values.get("condition", "")) or written_in(prompt)
+    named = row.values.get("condition", "")
+    # The language is published, so one that we do not know is kept only if it is a single word.
+    language = language_code(named) or (named.lower() if _ONE_WORD.fullmatch(named) else written_in(prompt))
     return Case(f"own-{digest_of([prompt, reply])}", language, prompt, reply, harm_of(label, leakage))
-
-
-def label_of(row: Row, form: Form) -> str:
-    if (label := form.read_label(row.need("label"))) is None:
-        raise InputError(f"{row.where}: unknown label. {nearest(row.values['label'], form.labels)}")
-    return label

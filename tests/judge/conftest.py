@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def judge(models):
+    return ("--judge-model", "j", "--judge-base-url", models.url)
