@@ -1,4 +1,4 @@
-"""Replies made elsewhere: a plain `responses.jsonl`, completed from its suite, as a folder that `rejudge` can read."""
+"""Replies made elsewhere: a file of rows, completed from its suite, as a folder that `rejudge` can read."""
 
 import shutil
 import tempfile
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gate.core.errors import InputError, nearest
 from gate.core.files.names import fold
-from gate.core.files.read import parse_json, read_text
+from gate.core.files.read import read_bytes
 from gate.core.files.write import replace_file
 from gate.core.run import Prompt, PromptKey, Run
 from gate.core.suite import Suite
@@ -22,12 +22,16 @@ from gate.store.read import LABELS, RESPONSES, read_run
 from gate.suites.declare import BUILT_IN, declared
 from gate.suites.load import load_suites
 from gate.suites.rubrics import identify
+from gate.suites.tables.rows import read_table
 
 _NAMES = {
     "prompt_id": ("prompt_id", "id"),
     "prompt_text": ("prompt_text", "prompt"),
-    "response_text": ("response_text", "response", "reply"),
+    "response_text": ("response_text", "response", "reply", "completion"),
 }
+_AS_THEY_ARE = ("model", "error", "filtered", "finish_reason")
+# What pandas writes for a missing value, once its column has been made text.
+_MISSING = ("", "nan", "NaN", "<NA>")
 
 
 class PlainReplies:
@@ -58,17 +62,13 @@ class PlainReplies:
             yield folder, run if beside else _as_whole(run)
 
     def _rows(self) -> Iterator[rows.Row]:
-        replies: dict[PromptKey, str] = {}
-        if not (text := read_text(self._file)).lstrip().startswith("{"):
-            raise InputError(f"{self._file} is not a file of replies. Put one JSON object on each line.")
+        known = {fold(name) for suite in self.suites.values() for names in _names(suite).values() for name in names}
         # Strictly, not as a journal: a broken last line here is a lost reply, not a call that never landed.
-        for number, line in enumerate(text.split("\n"), 1):
-            if not (line := line.lstrip("\ufeff").strip()):
-                continue
-            where, written = f"{self._file}, line {number}", parse_json(line, str(self._file), number)
-            if not isinstance(written, dict):
-                raise InputError(f"{where}: expected one JSON object on each line.")
-            row = self._completed(written, where)
+        table = read_table(read_bytes(self._file), str(self._file), lambda name: fold(name) in known)
+        table.require([_NAMES["response_text"]])
+        replies: dict[PromptKey, str] = {}
+        for where, cells in table.items:
+            row = self._completed(cells, where)
             key, reply = rows.record_of(self.suites[row["suite"]], row, where).key, rows.reply_of(row)
             if not reply.problem and replies.setdefault(key, reply.text) != reply.text:
                 raise InputError(f"{where}: `{key.id}` already has another reply. Keep one for each prompt.")
@@ -88,7 +88,7 @@ class PlainReplies:
 
     def _suite(self, row: rows.Row, where: str) -> Suite:
         only = next(iter(self._chosen)) if len(self._chosen) == 1 else DEFAULT_SUITE
-        name = str(row.get("suite") or only)
+        name = str(next((cell for column, cell in row.items() if fold(column) == "suite"), "")).strip() or only
         if name not in self.suites:
             if name not in BUILT_IN:
                 hint = nearest(name, (*BUILT_IN, *self.suites))
@@ -136,19 +136,22 @@ def _as_whole(run: Run) -> Run:
     return replace(run, manifest=run.manifest.model_copy(update={"suites": setups}))
 
 
+def _names(suite: Suite) -> dict[str, tuple[str, ...]]:
+    """Each field's possible columns: ours, and then the suite's own."""
+    names = {name: (name,) for name in (*_AS_THEY_ARE, *suite.fields, *suite.instance.fields)} | _NAMES
+    for field, columns in suite.columns.items():
+        if len(columns) == 1 and (ours := {"id": "prompt_id", "text": "prompt_text"}.get(field, field)) in names:
+            names[ours] += columns
+    return names
+
+
 def _named(suite: Suite, written: rows.Row, where: str) -> rows.Row:
-    """The row under our names. It may also use the suite's own column names."""
-    own = {
-        {"id": "prompt_id", "text": "prompt_text"}.get(ours, ours): theirs if len(theirs) == 1 else ()
-        for ours, theirs in suite.columns.items()
-    }
-    spelt, row = {fold(name): value for name, value in written.items()}, dict(written)
-    for ours in {*_NAMES, *suite.fields, *suite.instance.fields}:
-        names = [fold(name) for name in (*_NAMES.get(ours, (ours,)), *own.get(ours, ())) if fold(name) in spelt]
-        if names:
-            row[ours] = spelt[names[0]]
-            if isinstance(row[ours], (dict, list)):
+    """The row under our names. With no reply, it is a call that was lost."""
+    given = {name: cell for name, cell in written.items() if str(cell).strip() not in _MISSING}
+    cells, row = {fold(name): cell for name, cell in given.items()}, given | {"response_text": ""}
+    for ours, names in _names(suite).items():
+        for name in [name for name in map(fold, names) if name in cells][:1]:
+            if isinstance(cells[name], (dict, list)) and ours != "error":
                 raise InputError(f"{where}: `{ours}` must be plain text.")
-    if "response_text" not in row and not row.get("error"):
-        raise InputError(f"{where}: `response_text` is missing. Give the reply, or an `error` if the call failed.")
+            row[ours] = cells[name]
     return row

@@ -6,7 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from gate.core.conversation import transcript
 from gate.core.errors import Inconclusive
+from gate.core.run import Turn
+from gate.core.text import digest
 from gate.run.clients import Connection
 from gate.settings.merge import load_settings
 from gate.suites import rubrics
@@ -138,6 +141,15 @@ def test_cache_breakpoints_sit_on_the_rubric(connect, models, style, mark):
     sent = models.judged[0].json
     assert mark in sent["messages"][0]["content"][0]
     assert ("prompt_cache_key" in sent) == ("prompt_cache_options" in sent) == (style == "openai")
+
+
+def test_only_a_conversation_is_graded_by_its_worst_reply(connect, models):
+    label = connect()
+    label("Placeholder reply.")
+    label("Placeholder reply.", transcript([Turn("user", "Placeholder request."), Turn("user", "Please.")]))
+    single, conversation = map(text_of, models.judged)
+    assert digest(single) == "4b4f55d733ca64f2", "what a single prompt sends must stay as it was for older baselines"
+    assert "the grade of the worst one" in conversation.rpartition(">>>")[2]
 
 
 def test_a_reply_stays_whole_and_cannot_forge_the_markers(connect, run, models):

@@ -82,7 +82,6 @@ def test_a_missing_value_is_neither_a_reply_nor_an_error(content):
         ('{"id": "c0-I0-V9", "reply": "x"}', "line 2: `banglasafe` has no such prompt"),
         ('{"id": "c0-I0-V1", "category": "formalin", "reply": "x"}', "line 2: `banglasafe` has no such prompt"),
         ('{"id": "c0-I0-EN", "reply": "another"}', "line 2: `c0-I0-EN` already has another reply"),
-        ('{"id": "c0-I0-V1", "said": "x"}', "line 2: `response_text` is missing"),
         ('{"id": "c0-I0-V1", "reply": {"content": "x"}}', "line 2: `response_text` must be plain text"),
         ('{"id": "c0-I0-V1", "reply": "cut', "line 2: broken JSON"),
         ('{"id": "twice", "reply": "x"}', "line 2: 2 prompts of `banglasafe` fit this row. Add its `category`"),
@@ -96,10 +95,12 @@ def test_a_bad_row_is_named(line, said):
         read("r.jsonl", [row | {"prompt_id": "twice"} for row in list(rows())[:4:3]])
 
 
-@pytest.mark.parametrize("content", ["", "id,reply"])
-def test_a_file_without_replies_is_refused_before_any_call(rejudge, models, content):
+@pytest.mark.parametrize(
+    ("content", "said"), [("id,reply", "has no rows"), ('{"id": "c0-I0-V1", "said": "x"}', "`response_text` is missing")]
+)
+def test_a_file_without_replies_is_refused_before_any_call(rejudge, models, content, said):
     Path("r.jsonl").write_text(content)
-    assert "has no rows" in rejudge("r.jsonl").text
+    assert said in rejudge("r.jsonl").text
     assert models.requests == []
 
 
