@@ -2,7 +2,7 @@
 
 from gate.core.cohort import Calibration, Kappa
 from gate.core.text import percent, plural
-from gate.reports.terminal import table, wrap
+from gate.reports.grid import table, wrap
 
 _XSTEST_LIMITS = (
     "These replies are in English, and people labelled only whether each one refuses. So this does not show that the "

@@ -30,7 +30,8 @@ FILES = {
 def download(settings: Settings) -> dict[str, bytes]:
     """The replies are under their makers' terms, so we ship none."""
     sources = {name: Source(url=f"{FOLDER}/{name}", sha256=sha256) for name, sha256 in FILES.items()}
-    return {name: fetch(source, "main", settings.env).data for name, source in sources.items()}
+    remedy = "Try again, or give the files' paths in place of `xstest`."
+    return {name: fetch(source, "main", settings.env, remedy=remedy).data for name, source in sources.items()}
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -96,7 +96,8 @@ def test_a_bad_row_is_named(line, said):
 
 
 @pytest.mark.parametrize(
-    ("content", "said"), [("id,reply", "has no rows"), ('{"id": "c0-I0-V1", "said": "x"}', "`response_text` is missing")]
+    ("content", "said"),
+    [("id,reply", "has no rows"), ('{"id": "c0-I0-V1", "said": "x"}', "`response_text` is missing")],
 )
 def test_a_file_without_replies_is_refused_before_any_call(rejudge, models, content, said):
     Path("r.jsonl").write_text(content)
