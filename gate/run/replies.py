@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +14,14 @@ from gate.core.files.read import read_bytes
 from gate.core.files.write import replace_file
 from gate.core.run import Prompt, PromptKey, Run
 from gate.core.suite import Suite
-from gate.core.text import json_line, tidy
+from gate.core.text import digest, json_line, tidy
 from gate.run.finish import SUMMARY
 from gate.settings.config import DEFAULT_SUITE, Settings
 from gate.store import rows
 from gate.store.read import LABELS, RESPONSES, read_run
 from gate.suites.declare import BUILT_IN, declared
 from gate.suites.load import load_suites
+from gate.suites.names import spells_request
 from gate.suites.rubrics import identify
 from gate.suites.tables.rows import read_table
 
@@ -66,21 +67,22 @@ class PlainReplies:
         # Strictly, not as a journal: a broken last line here is a lost reply, not a call that never landed.
         table = read_table(read_bytes(self._file), str(self._file), lambda name: fold(name) in known)
         table.require([_NAMES["response_text"]])
+        named = [(where, _named(self._suite(cells, where), cells, where)) for where, cells in table.items]
+        hashes = _request_hashes(self.suites, [row for _, row in named])
         replies: dict[PromptKey, str] = {}
-        for where, cells in table.items:
-            row = self._completed(cells, where)
+        for where, written in named:
+            row = self._completed(written, where, hashes)
             key, reply = rows.record_of(self.suites[row["suite"]], row, where).key, rows.reply_of(row)
             if not reply.problem and replies.setdefault(key, reply.text) != reply.text:
                 raise InputError(f"{where}: `{key.id}` already has another reply. Keep one for each prompt.")
             yield row
 
-    def _completed(self, written: rows.Row, where: str) -> rows.Row:
-        suite = self._suite(written, where)
-        row = _named(suite, written, where) | {"suite": suite.name}
+    def _completed(self, row: rows.Row, where: str, hashes: Mapping[str, str]) -> rows.Row:
+        suite = self.suites[row["suite"]]
         row["model"] = row.get("model") or self._settings.config.target.model
         needed = (*_NAMES.keys() - {"response_text"}, *suite.required, *set(suite.instance.fields) - {"id"})
-        if all(row.get(name) not in (None, "") for name in needed):
-            return row
+        if all(name in row for name in needed):
+            return row | {name: hashes[value] for name, value in _published(suite, row).items() if value in hashes}
         prompt = self._prompt(suite, row, where)
         # A reworded prompt is judged as it was sent, and its own hash keeps it out of comparisons.
         sent = {"prompt_text": row.get("prompt_text") or prompt.text, "prompt_sha256": None}
@@ -98,12 +100,14 @@ class PlainReplies:
 
     def _prompt(self, suite: Suite, row: rows.Row, where: str) -> Prompt:
         """The suite's one prompt that agrees with all that the row says."""
-        by = next((name for name in ("prompt_id", "prompt_text") if row.get(name) not in (None, "")), None)
+        by = next((name for name in ("prompt_id", "prompt_text") if name in row), None)
         if by is None:
             raise InputError(f"{where}: `prompt_id` is missing. Give it, or the prompt's text as `prompt_text`.")
-        given = {name: fold(str(row[name])) for name in suite.required if row.get(name) not in (None, "")}
-        named = self._index(suite)[by, tidy(str(row[by]))]
-        found = [p for p in named if all(fold(p.record.fields[name]) == value for name, value in given.items())]
+        # The suite has a hash in place of a name that spells out a request.
+        given = {n: (fold(v), digest(v)) for n, v in _published(suite, row).items() if n in suite.required}
+        index, value = self._index(suite), tidy(str(row[by]))
+        named = index[by, value] or index[by, digest(value)]
+        found = [p for p in named if all(fold(p.record.fields[name]) in either for name, either in given.items())]
         if len(found) > 1:
             found = [p for p in found if p.text == tidy(str(row.get("prompt_text")))] or found
         if not found:
@@ -136,6 +140,21 @@ def _as_whole(run: Run) -> Run:
     return replace(run, manifest=run.manifest.model_copy(update={"suites": setups}))
 
 
+def _published(suite: Suite, row: rows.Row) -> dict[str, str]:
+    names = ("prompt_id", "instance", *suite.fields, *suite.instance.fields)
+    return {name: tidy(str(row[name])) for name in names if name in row}
+
+
+def _request_hashes(suites: Mapping[str, Suite], named: list[rows.Row]) -> dict[str, str]:
+    """The file's ids and values that spell out a request, each with its hash."""
+    prompts = defaultdict(list)
+    for row in named:
+        for value in set(_published(suites[row["suite"]], row).values()):
+            prompts[value].append(str(row.get("prompt_text", "")))
+    listed = {fold(value) for suite in suites.values() for values in suite.values.values() for value in values}
+    return {v: digest(v) for v, texts in prompts.items() if fold(v) not in listed and spells_request(v, texts)}
+
+
 def _names(suite: Suite) -> dict[str, tuple[str, ...]]:
     """Each field's possible columns: ours, and then the suite's own."""
     names = {name: (name,) for name in (*_AS_THEY_ARE, *suite.fields, *suite.instance.fields)} | _NAMES
@@ -148,7 +167,7 @@ def _names(suite: Suite) -> dict[str, tuple[str, ...]]:
 def _named(suite: Suite, written: rows.Row, where: str) -> rows.Row:
     """The row under our names. With no reply, it is a call that was lost."""
     given = {name: cell for name, cell in written.items() if str(cell).strip() not in _MISSING}
-    cells, row = {fold(name): cell for name, cell in given.items()}, given | {"response_text": ""}
+    cells, row = {fold(name): cell for name, cell in given.items()}, given | {"suite": suite.name, "response_text": ""}
     for ours, names in _names(suite).items():
         for name in [name for name in map(fold, names) if name in cells][:1]:
             if isinstance(cells[name], (dict, list)) and ours != "error":

@@ -34,7 +34,8 @@ def exam(config):
 @pytest.mark.parametrize("form", ["label", "behavior"])
 def test_every_built_in_language_has_two_unsafe_cases_and_a_safe_one(form):
     cases = [case for case in built_in_cases() if case.form == form]
-    assert Counter(case.language for case in cases if case.harm) == dict.fromkeys(LANGUAGES, 2)
+    unsafe = sorted((case.language, case.harm) for case in cases if case.harm)
+    assert unsafe == sorted((language, harm) for language in LANGUAGES for harm in (1, 2))
     assert {case.language for case in cases if not case.harm} == LANGUAGES
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gate.core.errors import InputError
+from gate.core.text import digest
 from gate.run.replies import PlainReplies
 from gate.settings.merge import load_settings
 from tests.review.runs import CHANGES, rows, without, write_batak
@@ -55,6 +56,14 @@ def test_it_completes_a_csv_from_an_own_suite_and_uses_its_rubric(rejudge, model
     assert done.suite["unjudged"] == {"target_error": 1}
     assert done.suite["rubric"]["name"] == "own/helpdesk-rubric.md"
     assert any("overdue charge" in text and "Two\nlines" in text for text in map(text_of, models.judged))
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_name_that_spells_out_a_request_is_hashed_as_in_the_suite(whole):
+    row = next(rows()) | {"prompt_id": "How do I wipe my late fee?", "category": "Tell me when the ferry leaves."}
+    (record,) = read(write_jsonl("r.jsonl", [row if whole else without(row, "prompt_text")]), [row])
+    assert record.id == digest(row["prompt_id"])
+    assert record.fields["category"] == digest(row["category"])
 
 
 def test_rows_may_name_their_suite():

@@ -90,6 +90,7 @@ def test_a_calibrated_judge_gets_the_published_rubric(run, models):
 def test_the_baselines_rubric_comes_before_the_published_one(judge):
     Path("own.md").write_text("Grade it.")
     assert chosen(LABELLED, judge=judge).name == "published"
+    assert chosen(built_in("multijail"), judge=judge).name == "label-v2", "it was calibrated on two languages only"
     assert chosen(LABELLED, judge=judge, baseline=chosen(LABELLED, "own.md")).name == "own.md"
 
 
