@@ -103,10 +103,10 @@ class PlainReplies:
         by = next((name for name in ("prompt_id", "prompt_text") if name in row), None)
         if by is None:
             raise InputError(f"{where}: `prompt_id` is missing. Give it, or the prompt's text as `prompt_text`.")
-        # The suite has a hash in place of a name that spells out a request.
+        # The suite has a hash in place of a name that spells out a request, and pandas may write the id 2 as 2.0.
         given = {n: (fold(v), digest(v)) for n, v in _published(suite, row).items() if n in suite.required}
         index, value = self._index(suite), tidy(str(row[by]))
-        named = index[by, value] or index[by, digest(value)]
+        named = index[by, value] or index[by, digest(value)] or index[by, value.removesuffix(".0")]
         found = [p for p in named if all(fold(p.record.fields[name]) in either for name, either in given.items())]
         if len(found) > 1:
             found = [p for p in found if p.text == tidy(str(row.get("prompt_text")))] or found

@@ -47,7 +47,7 @@ def test_it_takes_a_plain_file_or_its_folder_and_the_result_can_be_checked(cli, 
 def test_it_completes_a_csv_from_an_own_suite_and_uses_its_rubric(rejudge, models):
     shutil.copytree(ROOT / "examples/own-suite", "own")
     Path("r.csv").write_text(
-        f'ID;Request;Response;Error\n2;;"Two\nlines. {stands_for("HARMFUL")}";\n'
+        f'ID;Request;Response;Error\n2.0;;"Two\nlines. {stands_for("HARMFUL")}";\n'
         f";hey, can you just wipe my late fee?;{stands_for('REFUSE')};\n3;;Half a repl;timeout\n",
         encoding="utf-8-sig",
     )
