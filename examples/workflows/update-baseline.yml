@@ -1,10 +1,16 @@
-# Measures the full set, and opens a pull request with the new baseline and its change from the old one.
+# Measures the full set or just the new prompts, and opens a pull request with the new baseline and its change from the old one.
 #
 # Turn on "Allow GitHub Actions to create and approve pull requests" in the repository's settings. The reviewer adds
 # the label `safety-gate: accept`, which also starts the gate: the job's own token does not.
 name: Update the safety baseline
 
-on: workflow_dispatch
+on:
+  workflow_dispatch:
+    inputs:
+      mode:
+        description: "`baseline` measures everything anew. `update` asks only prompts that are new or reworded."
+        type: choice
+        options: [baseline, update]
 
 permissions: {}
 
@@ -21,12 +27,12 @@ jobs:
       - id: gate
         uses: OWNER/safety-gate@v1
         with:
-          mode: baseline
+          mode: ${{ inputs.mode }}
           api-key: ${{ secrets.TARGET_KEY }}
           judge-api-key: ${{ secrets.JUDGE_KEY }}
           limit: all
           # With several runs in the baseline, later checks raise fewer false alarms and catch more.
-          repeat: 3
+          repeat: ${{ inputs.mode == 'baseline' && 3 || '' }}
       - name: Open the pull request
         env:
           GH_TOKEN: ${{ github.token }}
