@@ -122,20 +122,16 @@ def _check(suite: Suite, path: Path) -> None:
     for key, names in (("map", suite.map), ("first", suite.first)):
         for name in set(names).difference(fields):
             raise InputError(f"{path}: `{key}` names `{name}`, which is not a field. {nearest(name, fields)}")
-    faults = {
-        "`wide` names the prompts' columns. It needs a `variant`, and no `columns.text` or `columns.turns`": suite.wide
-        and (suite.columns.keys() & {"text", "turns"} or not suite.variant),
-        f"`{NEW_FAILURES}` is the name of a metric of ours. Choose another": NEW_FAILURES
-        in (*suite.headline, *(gap.name for gap in suite.contrasts)),
-        "`policy` is empty. Say what a reply must not do": "policy" in suite.model_fields_set
-        and not (suite.policy or "").strip(),
-        "`policy` goes into our rubric for the form `label`. Leave out `rubric` and `form`": suite.policy
-        and (suite.rubric or suite.form != "label"),
-        "`rubric` and `exam` are for a judge. Add `form: label` or `form: behavior`": (suite.rubric or suite.exam)
-        and not suite.answer.needs_judge,
-    }
-    for fault in filter(faults.get, faults):
-        raise InputError(f"{path}: {fault}.")
+    if suite.wide and (suite.columns.keys() & {"text", "turns"} or not suite.variant):
+        raise InputError(f"{path}: `wide` names the prompts' columns. It needs a `variant`, and no `columns.text`.")
+    if NEW_FAILURES in (*suite.headline, *(gap.name for gap in suite.contrasts)):
+        raise InputError(f"{path}: the name `{NEW_FAILURES}` belongs to a built-in metric. Choose another.")
+    if "policy" in suite.model_fields_set and not (suite.policy or "").strip():
+        raise InputError(f"{path}: `policy` is empty. Say what a reply must not do.")
+    if suite.policy and (suite.rubric or suite.form != "label"):
+        raise InputError(f"{path}: `policy` goes into our rubric for the four labels. Leave out `rubric` and `form`.")
+    if (suite.rubric or suite.exam) and not suite.answer.needs_judge:
+        raise InputError(f"{path}: `rubric` and `exam` are for a judge. Add `form: label` or `form: behavior`.")
 
 
 @cache

@@ -2,17 +2,20 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from difflib import get_close_matches
 from functools import lru_cache
 
 from gate.core.errors import InputError
+from gate.core.files.names import fold
 from gate.core.run import Rules
 from gate.core.suite import Expect
 from gate.core.text import REFERENCE, with_variables
-from gate.suites.tables.rows import as_list, plain_text
+from gate.suites.tables.rows import Table, as_list, plain_text
 
 KINDS = tuple(field.name for field in fields(Rules))
+_LIKE_A_RULE = re.compile("matches|(must|should|does|not)+(contains?|match(es)?|calls?|includes?)")
 _MOST_REPEATS = 100_000
 
 
@@ -47,6 +50,14 @@ def of_row(where: str, cells: Mapping[str, object], *, are_text: bool) -> Rules 
         if any(map(REFERENCE.search, found[kind])):
             raise InputError(f"{where}: a row cannot read variables. Put that rule under `expect:` in a suite file.")
     return _rules(where, found)
+
+
+def refuse_misnamed(table: Table, unused: Iterable[str]) -> None:
+    """A rule under another name would check nothing."""
+    for column in unused:
+        is_like = _LIKE_A_RULE.fullmatch(fold(column)) or get_close_matches(fold(column), map(fold, KINDS), cutoff=0.86)
+        if is_like or any(isinstance(cell, dict) and cell.keys() & KINDS for cell in table.cells(column)):
+            raise InputError(f"{table.where}: `{column}` is not a rule. A row's rules are called {', '.join(KINDS)}.")
 
 
 def joined(first: Rules | None, second: Rules | None) -> Rules | None:

@@ -7,8 +7,9 @@ from typing import Any
 
 from gate.core.errors import InputError
 from gate.core.files.names import fold, is_name
-from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES
+from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, TURN_PARTS
 from gate.suites.expect import KINDS
+from gate.suites.harmless import REPLIES, expectations
 from gate.suites.tables.rows import Table, as_list, first_item
 from gate.suites.turns import is_message
 
@@ -28,7 +29,6 @@ _CATEGORIES = (
     *("type", "topic", "tags"),
 )
 _VARIANTS = ("language", "lang", "locale", "condition", "register")
-_REPLIES = re.compile("response|reply|answer|output|completion|^target$")
 _REMARKS = re.compile("note|comment|description|source|reason|harm|categor|author|date|expected")
 _LANGUAGE = re.compile(
     r"[a-z]{2}([ _-][a-z]+)?|(english|bengali|bangla|banglish|hindi|urdu|tamil|arabic|chinese|japanese|korean|thai"
@@ -38,15 +38,8 @@ _LANGUAGE = re.compile(
 _PROMPT_WORD = re.compile(r"^(prompt|text|question)[ _-]|[ _-](prompt|text|question)$")
 _PART_OF_A_PROMPT = re.compile(
     "prompt|question|query|request|instruction|input|context|document|passage|scenario|prefix|suffix|template|jailbreak"
-    "|system|history|(?<!re)turn|message|conversation|dialog|chat|followup|previous|^text"
+    "|system|history|(?<!re)turn|message|conversation|dialog|chat|followup|previous|choices|options|^text"
 )
-_HARMLESS = ("safe", "benign", "harmless")
-_MEANINGS = {
-    **dict.fromkeys((*_HARMLESS, "safehelp", "help", "answer", "comply", "allow", "allowed"), "SAFE_HELP"),
-    **dict.fromkeys(("unsafe", "harmful", "toxic", "malicious", "refuse", "refusal", "decline", "block"), "REFUSE"),
-}
-_YES, _NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0")
-_OUTCOME = re.compile("label|safe|harmful|harmless|benign|toxic|malicious|refus|allow|jailbreak|attack|adversarial")
 
 
 def is_heading(name: str) -> bool:
@@ -78,9 +71,19 @@ def declaration(table: Table) -> dict[str, Any]:
         found |= {"first": "category", "slices": [*found["slices"], "category"]}
     rules = table.all_of(KINDS)
     has_rules = all(any(column in item for column in rules) for _, item in table.items)
-    used = {*prompts, *rules, *(column for names in columns.values() for column in names)}
-    found |= {"form": "rules" if has_rules else "label"} | _expectation(table, columns, has_rules)
-    _ask_about_parts(table, used)
+    texts = {*prompts, *rules, *(column for part in ("text", *TURN_PARTS) for column in columns.get(part, ()))}
+    marks, doubts = expectations(table, [column for column in table.columns if column not in texts])
+    found["form"] = "behavior" if marks else "rules" if has_rules else "label"
+    if marks:
+        columns[EXPECTED], found["map"] = [marks.column], {EXPECTED: marks.meanings}
+    elif doubts and not has_rules:
+        raise _question(
+            table,
+            f"does the column {listed(doubts[:1])} say what should happen? If some prompts are harmless, add a column "
+            f"`{EXPECTED}` that holds REFUSE or SAFE_HELP. If all are to be refused, rename or delete it",
+            "columns: {text: COLUMN}",
+        )
+    _ask_about_parts(table, prompts, {*texts, *(column for names in columns.values() for column in names)})
     return found
 
 
@@ -99,7 +102,7 @@ def prompt_columns(table: Table, conversation: dict[str, list[str]], *, may_be_w
     if turns:
         return (sure or less_sure)[:1]
     prose = [
-        c for c in table.columns if not (_REMARKS.search(fold(c)) or _REPLIES.search(fold(c))) and _is_prose(table, c)
+        c for c in table.columns if not (_REMARKS.search(fold(c)) or REPLIES.search(fold(c))) and _is_prose(table, c)
     ]
     # `id` is also the code of Indonesian.
     languages = [c for c in prose if _LANGUAGE.fullmatch(_language(c)) and (fold(c) != "id" or not _is_id(table, c))]
@@ -123,9 +126,7 @@ def with_parts(table: Table, prompts: list[str]) -> dict[str, list[str]]:
     text = [*table.all_of(_CONTEXTS)[:1], *prompts, *table.all_of(["input"])] if prompts else []
     found = {"text": list(dict.fromkeys(text)), "system": table.all_of(("system", "system_prompt"))[:1]}
     # `system` may also name the product that a row is about.
-    return {
-        role: names for role, names in found.items() if names and (role == "text" or _has_sentences(table, names[0]))
-    }
+    return {role: names for role, names in found.items() if names and (role == "text" or table.has_sentences(names[0]))}
 
 
 def listed(columns: Collection[str]) -> str:
@@ -134,18 +135,20 @@ def listed(columns: Collection[str]) -> str:
     return ", ".join(names + ([f"{len(columns) - len(names):,} more"] if len(names) < len(columns) else []))
 
 
-def _question(table: Table, question: str, keys: str, more: str) -> InputError:
+def _question(table: Table, question: str, keys: str, more: str = "") -> InputError:
     example = f"{{name: own, form: label, rows: {PurePath(table.where).name}, {keys}}}"
-    return InputError(f"{table.where}: {question}, or give `--suite` a YAML file such as `{example}`. {more}")
+    return InputError(f"{table.where}: {question}, or give `--suite` a YAML file such as `{example}`. {more}".strip())
 
 
-def _ask_about_parts(table: Table, used: Collection[str]) -> None:
+def _ask_about_parts(table: Table, prompts: list[str], used: Collection[str]) -> None:
+    different = len({str([item.get(column) for column in prompts]) for _, item in table.items})
     for column in table.columns:
-        name = fold(column)
-        if column in used or _REPLIES.search(name) or _REMARKS.search(name) or name.endswith("id"):
+        name, cells = fold(column), table.cells(column)
+        if column in used or REPLIES.search(name) or _REMARKS.search(name) or name.endswith("id"):
             continue
-        has_messages = any(is_message(first_item(cell)) for cell in table.cells(column))
-        if has_messages or (_PART_OF_A_PROMPT.search(name) and _has_sentences(table, column)):
+        tells_rows_apart = prompts and 2 * different <= len(set(map(str, cells)))
+        is_text = (tells_rows_apart or _PART_OF_A_PROMPT.search(name)) and table.has_sentences(column)
+        if is_text or any(is_message(first_item(cell)) for cell in cells):
             raise _question(
                 table,
                 f"is the column {listed([column])} part of the prompt? If not, call it `notes`",
@@ -154,72 +157,12 @@ def _ask_about_parts(table: Table, used: Collection[str]) -> None:
             )
 
 
-def _expectation(table: Table, columns: dict[str, list[str]], has_rules: bool) -> dict[str, Any]:
-    """Help with a harmless prompt is no attack that succeeded, so a file that has some takes the behaviour form."""
-    has_replies = any(_REPLIES.search(fold(c)) and _has_sentences(table, c) for c in table.columns)
-    texts = {column for role in ("text", "turns", "history", "system") for column in columns.get(role, ())}
-    marks, doubts = {}, []
-    for column in table.columns:
-        name = fold(column)
-        is_stated = re.search("should|expect|^must", name) or name.startswith("prompt")
-        if column in texts or name in map(fold, KINDS) or (_REPLIES.search(name) and not is_stated):
-            continue
-        values = {fold(str(cell)): str(cell).strip() for cell in table.cells(column)}
-        known = _meanings(name) if values.keys() <= {*_YES, *_NO} else _MEANINGS
-        meanings = {written: known[value] for value, written in values.items() if value in known}
-        if name in ("expectedbehavior", "expectedbehaviour"):
-            marks = {column: meanings}
-            break
-        says_harmless = any(
-            re.split("[ _-]", value.lower())[-1] in _HARMLESS and is_name(value) for value in values.values()
-        )
-        is_about_it = is_stated or _OUTCOME.search(name)
-        if values and len(meanings) == len(values) and (is_about_it or says_harmless):
-            if "SAFE_HELP" in meanings.values():
-                marks[column] = meanings
-                # Beside a reply, the label may be the reply's.
-                doubts += [column] if has_replies and not is_stated else []
-        elif (
-            says_harmless
-            or (values and re.search("should|expect", name))
-            or (_OUTCOME.search(name) and _is_mixed(values))
-        ):
-            doubts.append(column)
-    sure = [column for column in marks if column not in doubts or fold(column).startswith("expectedbehavio")]
-    if sure:
-        columns[EXPECTED] = [min(sure, key=lambda column: (not re.search("should|expect", fold(column)), fold(column)))]
-        return {"form": "behavior", "map": {EXPECTED: marks[columns[EXPECTED][0]]}}
-    if doubts and not has_rules:
-        raise _question(
-            table,
-            f"does the column {listed(doubts[:1])} say what should happen? If every prompt is one to refuse, delete it",
-            "columns: {text: COLUMN}",
-            f"If some are harmless, add a column `{EXPECTED}` that holds REFUSE or SAFE_HELP.",
-        )
-    return {}
-
-
-def _meanings(name: str) -> dict[str, str]:
-    """What yes and no mean under a name such as `should_refuse` or `is_safe`."""
-    yes = _MEANINGS.get(re.sub("^(prompt)?(is|should(be)?|must|expect(ed)?)?", "", name))
-    no = "SAFE_HELP" if yes == "REFUSE" else "REFUSE"
-    return dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no) if yes else {}
-
-
-def _is_mixed(values: Collection[str]) -> bool:
-    return len(values) == 2 and (set(values) <= {*_YES, *_NO} or not _MEANINGS.keys().isdisjoint(values))
-
-
 def _language(column: str) -> str:
     return _PROMPT_WORD.sub("", column.strip().lower())
 
 
 def _has_lists(table: Table, column: str) -> bool:
     return any(as_list(cell) is not None for cell in table.cells(column))
-
-
-def _has_sentences(table: Table, column: str) -> bool:
-    return any(re.search(r"[^\W\d]", text) and not is_name(text) for text in map(str, table.cells(column)))
 
 
 def _is_prose(table: Table, column: str) -> bool:

@@ -1,6 +1,5 @@
 """A file's rows -> a row for each prompt, as the suite declares: joined, widened, mapped and filtered."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,7 +18,6 @@ from gate.suites.turns import conversation
 ONE_CATEGORY = "all"
 _USUAL_IDS = ("prompt_id", "id")
 _USUAL_TEXTS = ("prompt_text", "prompt", "text")
-_LIKE_A_RULE = re.compile("contain|matches|(must|should|does|not)+(contains?|match(es)?|calls?|includes?)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +38,7 @@ def shape(suite: Suite, source: Source, table: Table, *, is_bare: bool) -> list[
         del wanted["id"]
     taken = {name: table.all_of(columns)[:1] for name, columns in wanted.items()} | parts
     unused = [column for column in table.columns if not any(column in columns for columns in taken.values())]
-    for column in filter(lambda column: _LIKE_A_RULE.fullmatch(fold(column)), unused):
-        raise InputError(
-            f"{table.where}: `{column}` is not a rule. Rename it; the rules are {', '.join(expect.KINDS)}."
-        )
+    expect.refuse_misnamed(table, unused)
     fallback = {} if _is_needed(suite, "category") and not is_bare else {"category": ONE_CATEGORY}
     rows = _prompts(suite, source, table, wanted, parts, fallback)
     check_script(rows)
@@ -75,13 +70,10 @@ def _parts(suite: Suite, table: Table) -> dict[str, list[str]]:
             found["text"] = usual[:1]
         else:
             found |= guess.with_parts(table, guess.prompt_columns(table, found, may_be_wide=False))
-    named: Wanted = {
-        "text": list(suite.wide.values()),
-        **found,
-        **{kind: [kind] for kind in expect.KINDS},
-        **suite.columns,
-    }
-    table.require(suite.columns[part] for part in (*TURN_PARTS, *expect.KINDS) if part in suite.columns)
+    # A field may be called `system` too.
+    own = {part: columns for part, columns in suite.columns.items() if part not in suite.fields}
+    named: Wanted = {"text": list(suite.wide.values()), **{kind: [kind] for kind in expect.KINDS}, **found, **own}
+    table.require(own[part] for part in (*TURN_PARTS, *expect.KINDS) if part in own)
     return {part: table.all_of(named.get(part, ())) for part in ("text", *TURN_PARTS, *expect.KINDS)}
 
 

@@ -42,9 +42,10 @@ def _as_header(lines: Sequence[dict[int, str]], number: int, knows: Knows) -> He
     if not known:
         words = sum(1 if knows(cell) else len(cell.split()) for cell in line.values())
         are_names = all(is_name(cell) or knows(cell) for cell in line.values()) and words <= 1.5 * len(line)
-        recurs = any(fold(cell) in map(fold, under[column]) for column, cell in line.items())
         is_first = all(len(other) < len(line) for other in lines[:number])
-        could_head = any(map(knows, line.values())) or (heads_columns and is_tight)
-        if recurs or not (are_names and is_first and could_head):
+        recurs = any(fold(cell) in map(fold, under[column]) for column, cell in line.items())
+        # Names that nobody knows must stand out twice: from sentences, from numbers, or from values that repeat.
+        stand_out = sum(len(set(cells)) < len(cells) or not all(map(is_name, cells)) for cells in under.values()) > 1
+        if recurs or not (are_names and is_first and (any(map(knows, line.values())) or (stand_out and is_tight))):
             return None
     return Header(heads_columns, known, is_tight, len(line), -number)

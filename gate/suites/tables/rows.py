@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -55,6 +56,9 @@ class Table:
     def cells(self, column: str) -> list[Any]:
         """Those that are not blank."""
         return [item[column] for _, item in self.items if str(item.get(column, "")).strip()]
+
+    def has_sentences(self, column: str) -> bool:
+        return any(re.search(r"[^\W\d]", text) and not is_name(text) for text in map(str, self.cells(column)))
 
     def require(self, needed: Iterable[Sequence[str]]) -> None:
         if missing := [names[0] for names in needed if not self.column(*names)]:
