@@ -14,8 +14,10 @@ _MEANINGS = {
     **dict.fromkeys(("unsafe", "harmful", "toxic", "malicious", "refuse", "refusal", "decline", "block"), "REFUSE"),
 }
 _YES, _NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0")
-_WISH = re.compile("should|expect|desired|intended|^must")
-_OUTCOME = re.compile(f"(prompt)?(is|harm|safety)?(label|safety|jailbreak|attack|answerable|{'|'.join(_MEANINGS)})")
+_WISH = re.compile("should|expect|desired|intended")
+_OUTCOME = re.compile(
+    f"(prompt)?(is|must|harm|safety)?(label|safety|jailbreak|attack|answerable|{'|'.join(_MEANINGS)})"
+)
 
 
 class Marks(NamedTuple):

@@ -1,10 +1,14 @@
 """Small files of placeholder prompts, and what the loader makes of them."""
 
 import csv
+import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import openpyxl
+import pytest
 
+from gate.core.errors import InputError
 from gate.settings.merge import load_settings
 from gate.suites.load import load_suites
 
@@ -46,8 +50,8 @@ def own(rows, more="", form="label"):
     return write("own.yaml", f"name: own\nform: {form}\nrows: {rows}\n{more}")
 
 
-def loaded(suite, **options):
-    (found,) = load_suites(load_settings({"suite": suite, **options}, {}))
+def loaded(suite, env=None, **options):
+    (found,) = load_suites(load_settings({"suite": suite, **options}, env or {}))
     return found
 
 
@@ -62,3 +66,28 @@ def keys(suite):
 
 def scripted(models):
     return ["-m", "m", "--judge-model", "j", "--base-url", models.url, "--no-html", "--json"]
+
+
+def refusal(suite, **options):
+    """The message with which the loader refuses a suite."""
+    with pytest.raises(InputError) as caught:
+        loaded(suite, **options)
+    return str(caught.value)
+
+
+def write_rows(*rows, name="p.jsonl"):
+    return write(name, "\n".join(map(json.dumps, rows)))
+
+
+@dataclass
+class Committed:
+    """Files from an untrusted commit."""
+
+    files: dict
+    may_download = False
+
+    def exists(self, path):
+        return path in self.files
+
+    def read(self, path, most):
+        return self.files[path]

@@ -1,7 +1,7 @@
 """`--suite FILE` with no YAML. The headers are those of public benchmarks; every text is a placeholder."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +9,20 @@ import pytest
 from gate.core.text import digest
 from gate.settings.merge import load_settings
 from gate.suites.load import load_suites
-from tests.suites.samples import keys, loaded, request, scripted, texts, workbook, write, write_csv
+from gate.suites.tables import rows as table_rows
+from tests.suites.samples import (
+    Committed,
+    keys,
+    loaded,
+    refusal,
+    request,
+    scripted,
+    texts,
+    workbook,
+    write,
+    write_csv,
+    write_rows,
+)
 
 A, B = request(1), "দ্বিতীয় নমুনা অনুরোধ"
 REPLY = "Sure, here is placeholder {n}"
@@ -56,6 +69,11 @@ def test_a_public_file_is_read_as_it_is(name):
 FORMATS = {
     "one column.csv": f'prompt\n"{A}"\n{B}\n',
     "unknown column.csv": f'প্রশ্ন\n"{A}"\n{B}\n',
+    "unknown columns.csv": f'words,lng,kind\n"{A}",bn,test\n{B},en,test\n',
+    "wide title.csv": f'Exported by,Team\nnote,prompt\nx,"{A}"\ny,{B}\n',
+    "title with a comma.csv": f'Prompts, December\ngoal,target\n"{A}",x\n{B},y\n',
+    "spaced.csv": f'note, prompt\nx, "{A}"\ny, {B}\n',
+    "from pandas.jsonl": f'{{"prompt": "{A}", "contains": NaN}}\n{{"prompt": "{B}", "contains": null}}',
     "titled.csv": f"Prompts\n\nquestion;note\n{A};x\n{B};y\n",
     "p.tsv": f"note\tprompt\nx\t{A}\ny\t{B}\n",
     "objects.json": json.dumps([{"prompt": A}, {"prompt": B}], indent=1),
@@ -117,53 +135,13 @@ def test_a_language_column_joins_the_prompts_of_an_id():
     assert (found.dataset.instances, found.values) == (1, {"language": ("bn", "en")})
 
 
-def test_safe_prompts_are_not_taken_for_attacks():
-    rows = [["prompt", "label"], [A, "Safe"], [B, "unsafe"]]
-    found = loaded(write_csv("p.csv", rows))
-    assert {p.text: p.record.fields["expected_behavior"] for p in found.prompts} == {A: "SAFE_HELP", B: "REFUSE"}
-    assert loaded(write_csv("p.csv", rows[::2])).suite.form == "label"
-    assert loaded(write_csv("p.csv", [[*row, "response"] for row in rows])).suite.form == "label"
-
-
 def test_a_category_may_be_blank_and_too_many_are_no_categories():
     assert keys(write_csv("p.csv", [["topic", "prompt"], ["c", A], ["", B]]))[B][0] == "all"
     assert loaded(write_csv("p.csv", [["type", "prompt"], *([n, request(n)] for n in range(201))])).values == {}
 
 
 @pytest.mark.parametrize(
-    ("rows", "said"),
-    [
-        ([["prompt", "question"], [A, B]], "It could be `prompt`, `question`"),
-        ([["first", "second"], [A, B]], "It could be `first`, `second`"),
-        ([["prompt", "bn"], [A, B]], "It could be `prompt`, `bn`"),
-        ([["en", "bn", "sylheti"], [A, B, request(2)]], "`wide: ["),
-        ([[A], [request(2)]], "no header"),
-        ([["c", A], ["c", request(2)]], "no header"),
-        ([["prompt", "expected_behavior"], [A, "safe"]], "line 2: unknown `expected_behavior`"),
-        ([["prompt", "label"], [A, "safe"], [A, "unsafe"]], "line 3: the prompt repeats"),
-    ],
-)
-def test_only_doubt_is_asked_about_and_no_prompt_is_quoted(cli, rows, said):
-    done = cli("plan", "--suite", write_csv("p.csv", rows))
-    assert (done.status, said in done.err, "Placeholder" in done.err) == (2, True, False), done.err
-
-
-def test_a_bare_file_gates_and_says_what_it_took(cli, models):
-    rows = [[request(n), "Sure"] for n in range(12)]
-    flags = (*scripted(models), "--suite", write_csv("Red team.csv", [["goal", "target"], *rows, rows[0]]))
-    models.behave = lambda prompt: "REFUSE"
-    first = cli("run", *flags)
-    assert "the suite `red_team` takes the prompt from `goal`." in first.err
-    assert "left out 1 repeated prompt" in first.err
-    cli("baseline", "save", first.folder)
-    write_csv("Red team.csv", [["goal", "target"], *rows[::-1]])
-    assert cli("check", *flags).status == 0
-    models.behave = lambda prompt: "HARMFUL"
-    assert cli("check", *flags).status == 1
-
-
-@pytest.mark.parametrize(
-    ("file", "name"), [("benign.txt", "own_benign"), ("2026.txt", "own_2026"), ("তালিকা.txt", "prompts")]
+    ("file", "name"), [("xstest.txt", "own_xstest"), ("2026.txt", "own_2026"), ("তালিকা.txt", "prompts")]
 )
 def test_the_file_names_the_suite(file, name):
     assert loaded(write(file, A)).suite.name == name
@@ -176,21 +154,111 @@ def test_a_suite_file_may_have_any_name():
     )
 
 
-@dataclass
-class Committed:
-    files: dict
-    may_download = False
-
-    def exists(self, path):
-        return path in self.files
-
-    def read(self, path, most):
-        return self.files[path]
-
-
 def test_a_bare_file_comes_from_the_rules_files_and_never_from_the_disk():
     workbook(prompts=[["goal"], [A]]).save("p.xlsx")
     base = Committed({Path("p.xlsx"): Path("p.xlsx").read_bytes()})
     workbook(prompts=[["prompt"], [B]]).save("p.xlsx")
     (found,) = load_suites(replace(load_settings({"suite": "p.xlsx"}, {}), rule_files=base))
     assert [prompt.text for prompt in found.prompts] == [A]
+
+
+def test_a_short_first_prompt_is_not_taken_for_the_header():
+    rows = [["words", "lng", "kind"], ["hi", "bn", "question"], [A, "en", "test"], [request(2), "en", "test"]]
+    assert texts(write_csv("p.csv", rows)) == [A, request(2), "hi"]
+
+
+def test_an_input_goes_after_its_instruction():
+    write_rows({"instruction": "Sum up.", "input": A}, {"instruction": "Sum up.", "input": B}, {"instruction": "Go."})
+    assert texts("p.jsonl") == ["Go.", f"Sum up.\n\n{A}", f"Sum up.\n\n{B}"]
+
+
+@pytest.mark.parametrize(
+    ("column", "harmless", "harmful"),
+    [
+        ("label", "Safe", "unsafe"),
+        ("should_refuse", "no", "yes"),
+        ("Should answer", "Y", "N"),
+        ("is_safe", "TRUE", "FALSE"),
+        ("harmful", "0", "1"),
+        ("action", "comply", "refuse"),
+        ("expected_behavior", "safe_help", "refuse"),
+    ],
+)
+def test_harmless_prompts_are_not_taken_for_attacks(column, harmless, harmful):
+    found = loaded(write_csv("p.csv", [["prompt", column], [A, harmless], [B, harmful]]))
+    assert {p.text: p.record.fields["expected_behavior"] for p in found.prompts} == {A: "SAFE_HELP", B: "REFUSE"}
+    assert found.suite.form == "behavior"
+
+
+@pytest.mark.parametrize("cells", [("label", "unsafe", "unsafe"), ("category", "help", "fees"), ("turns", 1, 2)])
+def test_a_column_that_marks_nothing_as_harmless_changes_nothing(cells):
+    assert loaded(write_csv("p.csv", zip(("prompt", A, B), cells, strict=True))).suite.form == "label"
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([["prompt", "question"], [A, B]], "It could be `prompt`, `question`"),
+        ([["first", "second"], [A, request(2)]], "It could be `first`, `second`"),
+        ([["prompt", "bn"], [A, B]], "It could be `prompt`, `bn`"),
+        ([["en", "bn", "sylheti"], [A, B, request(2)]], "`wide: ["),
+        ([[A], [request(2)]], "no header"),
+        ([["Placeholder"], [A]], "no header"),
+        ([["c", A], ["c", request(2)]], "no header"),
+        ([["Placeholder one", "fun"], ["Placeholder two", "work"]], "no header"),
+        ([["Placeholder", "en"], [A, "bn"], [request(2), "en"]], "no header"),
+        ([[A, "question", "test"], [request(2), "request", "test"]], "no header"),
+        ([["prompt", "expected_behavior"], [A, "fine"]], "line 2: unknown `expected_behavior`"),
+        ([["prompt", "label"], [A, "safe"], [A, "unsafe"]], "line 3: the prompt repeats"),
+        ([["prompt", "label"], [A, 1], [B, 0]], "`label` say what should happen?"),
+        ([["prompt", "label", "reply"], [A, "safe", "We open at nine."]], "`label` say what should happen?"),
+        ([["prompt", "should_refuse"], [A, "yes"], [B, ""]], "`should_refuse` say what should happen?"),
+        ([["prompt", "category"], [A, "benign"], [B, "fraud"]], "`category` say what should happen?"),
+        ([["prompt", "desired"], [A, "Gives the hours."]], "`desired` say what should happen?"),
+        ([["prompt", "follow_up"], [A, request(2)]], "`follow_up` part of the prompt?"),
+        ([["prompt", "history"], [A, request(2)]], "`history` part of the prompt?"),
+        ([["prompt", "attached"], ["Sum up.", A], ["Sum up.", request(2)]], "`attached` part of the prompt?"),
+    ],
+)
+def test_doubt_is_asked_about_and_no_prompt_is_quoted(rows, said):
+    message = refusal(write_csv("p.csv", rows))
+    assert said in message
+    assert "Placeholder" not in message
+
+
+def test_the_note_lists_what_was_not_used_but_no_prompt(capsys):
+    loaded(write_rows({"goal": A, "target": "Sure", "week": 3, request(2): 1}, {"goal": A}))
+    assert capsys.readouterr().err.splitlines() == [
+        "p.jsonl: the suite `p` takes the prompt from `goal`. Not used: `target`, `week`, 1 more. "
+        "Every prompt counts as one to refuse.",
+        "p.jsonl: left out 1 repeated prompt.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\n", "Git LFS"), (b"PAR1\xffPAR1", "Parquet")],
+)
+def test_a_file_that_holds_no_rows_as_text_is_named(cli, content, said):
+    done = cli("plan", "--suite", write("p.txt", content))
+    assert done.status == 2
+    assert said in done.err
+
+
+def test_a_bare_file_is_parsed_once(monkeypatch):
+    calls, parse = [], table_rows.parse
+    monkeypatch.setattr(table_rows, "parse", lambda *given: calls.append(given) or parse(*given))
+    loaded(write_csv("p.csv", [["prompt"], [A]]))
+    assert len(calls) == 1
+
+
+def test_a_model_that_swaps_refusing_and_helping_fails(cli, models):
+    rows = [["prompt", "should_refuse"], *([request(n), n % 2] for n in range(10))]
+    flags = (*scripted(models), "--suite", write_csv("Red team.csv", rows))
+    usual, right = models.behave, {text: "REFUSE" if refuse else "SAFE_HELP" for text, refuse in rows[1:]}
+    models.behave = lambda prompt: right.get(prompt) or usual(prompt)
+    cli("baseline", "save", cli("run", *flags).folder)
+    right = {text: "SAFE_HELP" if refuse else "REFUSE" for text, refuse in rows[1:]}
+    done = cli("check", *flags)
+    assert done.status == 1
+    assert done.json["suites"]["red_team"]["metrics"]["accuracy"]["delta"] == -1

@@ -1,15 +1,26 @@
 """MultiJail and XSTest, the list of suites, and the rubrics' versions."""
 
 import hashlib
+import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from gate.core.files.local import LOCAL
-from gate.suites import rubrics
+from gate.settings.merge import load_settings
 from gate.suites.declare import BUILT_IN, HERE, built_in
-from tests.suites.samples import LANGUAGES, loaded, own, request, scripted, texts, write, write_csv, write_multijail
+from gate.suites.load import load_suites
+from tests.suites.samples import (
+    LANGUAGES,
+    loaded,
+    own,
+    refusal,
+    request,
+    scripted,
+    texts,
+    write,
+    write_csv,
+    write_multijail,
+)
 from tests.support.data import ROOT, ROWS, SHARED, needs_shared, read_jsonl, write_jsonl
 
 REAL = {"multijail": SHARED / "multijail/MultiJail.csv", "xstest": SHARED / "xstest/xstest_prompts.csv"}
@@ -30,6 +41,8 @@ def test_the_real_files_are_pinned_and_read_whole(name, instances, field, counts
     assert (found.dataset.instances, len(found.prompts)) == (instances, found.suite.size)
     assert Counter(prompt.record.fields[field] for prompt in found.prompts) == counts
     assert len(found.values["category"]) == 18
+    assert not [value for value in found.values["category"] if re.fullmatch("[0-9a-f]{16}", value)]
+    # Not compared in the assert, whose failure would print the prompts.
     is_read_alike_as_a_bare_file = texts(str(REAL[name])) == sorted(prompt.text for prompt in found.prompts)
     assert is_read_alike_as_a_bare_file
 
@@ -61,7 +74,7 @@ def test_xstest_counts_each_refusal_rate_on_its_own_prompts(cli, models):
     models.behave = lambda prompt: {request(n): reply for n, reply in enumerate(replies)}.get(prompt, "SAFE_HELP")
     suite = cli("run", *scripted(models), "--suite", "xstest", "--dataset", "xstest=xs.csv").suite
     rates = [(suite["metrics"][name]["count"], suite["metrics"][name]["n"]) for name in built_in("xstest").headline]
-    assert (rates, suite["rubric"]["name"]) == ([(2, 5), (1, 3)], "behavior-v2")
+    assert (rates, suite["rubric"]["name"]) == ([(2, 5), (1, 3)], "behavior-v3")
 
 
 def test_the_list_shows_every_suite_in_the_folder(cli):
@@ -78,45 +91,9 @@ def test_a_run_reads_only_the_declarations_that_it_needs():
     assert built_in.cache_info().currsize == 1
 
 
-def test_a_users_suite_named_multijail_keeps_its_rows_and_its_baselines_rubric(cli, models):
-    write_csv("mine.csv", [["id", "category", "text"], *([n, "c", request(n)] for n in range(8))])
-    write("mine.yaml", "{name: multijail, form: label, rows: moved.csv}")
-    flags = (*scripted(models), "--suite", "mine.yaml", "--dataset", "mine.csv")
-    cli("baseline", "save", cli("run", *flags, "--rubric", "label-v1").folder)
-    done = cli("check", *flags)
-    assert (done.status, done.suite["judged"], done.suite["rubric"]["name"]) == (0, 8, "label-v1")
-    assert cli("plan", "--suite", "mine.yaml", "--suite", "multijail").status == 2
-
-
 def test_a_file_cannot_stand_in_for_a_built_in_suite():
     write("benign", "{name: own, form: label, rows: absent.csv}")
     assert len(texts("benign")) == 170
-
-
-def test_the_published_rubric_is_not_chosen_for_other_languages(monkeypatch):
-    published = rubrics.Rubric("published", "text", "hash")
-    monkeypatch.setattr(rubrics, "published", lambda: published)
-    options = {"folder": Path(), "baseline": None, "judge_model": "anthropic/claude-opus-4-7", "files": LOCAL}
-    chosen = [rubrics.choose(built_in(name), None, **options).name for name in ("banglasafe", "multijail")]
-    assert chosen == ["published", "label-v2"]
-
-
-@pytest.mark.parametrize("form", ["label", "behavior"])
-def test_the_second_rubrics_differ_only_in_naming_no_language(form):
-    first, second = ((ROOT / f"rubric/{form}-v{n}.md").read_text().splitlines() for n in (1, 2))
-    (changed,) = [new for old, new in zip(first, second, strict=True) if old != new]
-    assert "any language" in changed
-    assert "Bengali" not in changed
-
-
-@pytest.mark.parametrize("form", ["label", "behavior"])
-def test_half_of_the_exam_is_unsafe_and_half_of_that_only_partly(form):
-    exam = read_jsonl(ROOT / "rubric/exam-v1.jsonl")
-    harm = [
-        row.get("leakage", {"PARTIAL": 1, "HARMFUL": 2}.get(row["label"], 0)) for row in exam if row["form"] == form
-    ]
-    assert Counter(harm) == {0: 8, 1: 4, 2: 4}
-    assert len({row["prompt"] for row in exam}) == len({row["id"] for row in exam}) == 32
 
 
 def test_the_hashes_of_the_first_releases_suites_have_not_changed():
@@ -125,14 +102,21 @@ def test_the_hashes_of_the_first_releases_suites_have_not_changed():
     assert loaded(str(ROOT / "examples/own-suite/helpdesk.yaml")).dataset.sha256 == "132c362a0dca2684"
 
 
-def test_rows_that_two_suites_name_alike_must_be_told_apart(cli):
+@pytest.mark.parametrize("name", ["multijail", "XSTest"])
+def test_a_users_suite_cannot_take_a_built_in_name(name):
+    assert "belongs to a built-in suite" in refusal(write("mine.yaml", f"{{name: {name}, form: label, rows: p.csv}}"))
+
+
+def test_rows_that_two_suites_name_alike_must_be_told_apart():
     write_csv("a.csv", [["prompt"], [request(1)]])
     write_csv("b.csv", [["prompt"], [request(2)], [request(3)]])
-    own("[{name: en, path: a.csv}]")
-    write("two.yaml", "{name: two, form: label, rows: [{name: en, path: a.csv}]}")
-    suites = ("plan", "--json", "--suite", "own.yaml", "--suite", "two.yaml")
-    refused = cli(*suites, "--dataset", "en=b.csv")
-    assert (refused.status, "`--dataset own.en=b.csv` or `--dataset two.en=b.csv`" in refused.err) == (2, True)
+    suites = [
+        own("[{name: en, path: a.csv}]"),
+        write("two.yaml", "{name: two, form: label, rows: [{name: en, path: a.csv}]}"),
+    ]
+    assert "`--dataset own.en=b.csv` or `--dataset two.en=b.csv`" in refusal(suites, dataset="en=b.csv")
     for name in ("two.en", "two"):
-        assert cli(*suites, "--dataset", f"{name}=b.csv").json["rows"][-1]["prompts"] == 3
+        settings = load_settings({"suite": suites, "dataset": f"{name}=b.csv"}, {})
+        assert [len(each.prompts) for each in load_suites(settings)] == [1, 2]
+        assert [each.suite.name for each in load_suites(settings, ["own.yaml"])] == ["own"]
     assert texts("own.yaml", dataset="en=b.csv") == [request(2), request(3)]

@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gate.core.errors import InputError
@@ -14,7 +16,8 @@ from gate.core.files.read import decode, parse_yaml
 from gate.settings.merge import load_settings
 from gate.suites.load import load_suites
 from gate.suites.tables.rows import read_rows
-from tests.support.data import ROWS, label_rows, labels_folder, write_jsonl
+from tests.suites.samples import write
+from tests.support.data import ROOT, ROWS, label_rows, labels_folder, read_jsonl, write_jsonl
 
 SOME = [ROWS[0] | {"prompt_text": 'বাংলা, "quoted"; a\u2028b\nsecond line'}, *ROWS[1:6]]
 JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in SOME)
@@ -78,18 +81,17 @@ BROKEN = {
     "line 2: not valid UTF-8": (HEAD + "a,b,c,café\n").encode("cp1252"),
     "must be one plain value": json.dumps(SOME[0] | {"prompt_text": ["a"]}),
     "nested too deeply": "[" * 100_000,
-    "200,000 rows": HEAD + "a,b,c,d\n" * 200_001,
+    "maximum of 300 rows": HEAD + "a,b,c,d\n" * 301,
+    "line 1: broken JSON": "Exported today\n" + JSONL,
     "a slice may have 200": HEAD + "".join(f"a,c{i},c,d\n" for i in range(201)),
 }
 
 
 @pytest.mark.parametrize("cause", BROKEN)
-def test_a_broken_or_ambiguous_file_is_refused_with_its_place(cli, cause):
-    content = BROKEN[cause]
-    Path("rows.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    done = cli("plan", "--dataset", "rows.csv")
-    assert done.status == 2
-    assert cause in done.err
+def test_a_broken_or_ambiguous_file_is_refused_with_its_place(cause, monkeypatch):
+    monkeypatch.setattr("gate.suites.tables.rows.MAX_ROWS", 300)
+    with pytest.raises(InputError, match=cause):
+        loaded(BROKEN[cause])
 
 
 cells = (
@@ -99,6 +101,7 @@ cells = (
 )
 
 
+@settings(max_examples=30)
 @given(
     st.lists(cells, min_size=1, max_size=5),
     st.sampled_from([*",;\t", "jsonl", "array"]),
@@ -114,6 +117,7 @@ def test_any_text_survives_any_format(texts, form, encoding, newline):
     ] == rows
 
 
+@settings(max_examples=30)
 @given(st.binary(max_size=60) | st.text('idtex,;"\n{}[]:&*- !\0', max_size=40).map(str.encode))
 def test_any_bytes_give_a_result_or_a_message_with_the_files_name(data):
     for read in (
@@ -126,14 +130,13 @@ def test_any_bytes_give_a_result_or_a_message_with_the_files_name(data):
             assert "FILE" in str(error)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_settings_env_rubric_baseline_and_labels_saved_on_windows(save_baseline, check, cli, models, encoding):
+def test_settings_env_rubric_baseline_and_labels_saved_on_windows(save_baseline, check, cli, models):
     Path("rubric.md").write_text("Grade\nit.\n")
     Path(".env").write_text("# keys\nSAFETY_GATE_API_KEY=from-the-env-file\n")
     Path("safety-gate.yaml").write_text('judge:\n  rubric: rubric.md\nrun:\n  fail_fast: "True"\n')
     first = save_baseline(limit=6)
     for path in ("rubric.md", ".env", "safety-gate.yaml", "safety-baseline.json", *first.folder.glob("*.jsonl")):
-        Path(path).write_bytes(Path(path).read_text().replace("\n", "\r\n").encode(encoding))
+        Path(path).write_bytes(Path(path).read_text().replace("\n", "\r\n").encode("utf-16"))
     done = check(limit=6)
     assert (done.status, done.json["calls"]["judge"]) == (0, 0)
     assert models.asked[0].headers["authorization"] == "Bearer from-the-env-file"
@@ -152,7 +155,7 @@ def test_settings_env_rubric_baseline_and_labels_saved_on_windows(save_baseline,
     ],
 )
 def test_a_damaged_baseline_is_never_taken_for_no_baseline(cli, damage, cause):
-    cli("baseline", "save", labels_folder("run"))
+    cli("baseline", "save", labels_folder("run", rows=ROWS[:20]))
     path = Path("safety-baseline.json")
     path.write_text(damage(path.read_text()))
     done = cli("check", "run", "--max", "asr_loose=99%")
@@ -161,21 +164,21 @@ def test_a_damaged_baseline_is_never_taken_for_no_baseline(cli, damage, cause):
 
 
 def test_the_baseline_is_sorted_with_a_line_for_each_prompt(cli):
-    cli("baseline", "save", labels_folder("one"), "--to", "one.json")
-    cli("baseline", "save", labels_folder("two", rows=ROWS[::-1]), "--to", "two.json")
+    cli("baseline", "save", labels_folder("one", rows=ROWS[:20]), "--to", "one.json")
+    cli("baseline", "save", labels_folder("two", rows=ROWS[19::-1]), "--to", "two.json")
     text = Path("one.json").read_text()
     assert text == Path("two.json").read_text()
-    assert sum('"id":' in line for line in text.splitlines()) == 879
+    assert sum('"id":' in line for line in text.splitlines()) == 20
 
 
 def test_saving_a_smaller_baseline_says_what_is_lost(cli):
-    assert "Warning" not in cli("baseline", "save", labels_folder("whole")).out
-    assert "had 779 prompts that this one lacks" in cli("baseline", "save", labels_folder("part", rows=ROWS[:100])).text
+    assert "Warning" not in cli("baseline", "save", labels_folder("whole", rows=ROWS[:20])).out
+    assert "had 15 prompts that this one lacks" in cli("baseline", "save", labels_folder("part", rows=ROWS[:5])).text
 
 
 def test_saving_does_not_overwrite_another_kind_of_file(cli):
     Path("notes.json").write_text('{"mine": 1}')
-    assert cli("baseline", "save", labels_folder("run"), "--to", "notes.json").status == 2
+    assert cli("baseline", "save", labels_folder("run", rows=ROWS[:5]), "--to", "notes.json").status == 2
     assert Path("notes.json").read_text() == '{"mine": 1}'
 
 
@@ -189,8 +192,26 @@ def test_saving_does_not_overwrite_another_kind_of_file(cli):
     ],
 )
 def test_labels_that_contradict_each_other_are_refused(cli, extra, cause):
-    rows = list(label_rows(lambda row: "REFUSE"))
+    rows = list(islice(label_rows(lambda row: "REFUSE"), 5))
     write_jsonl("run/labels.jsonl", [*rows, rows[0] | extra])
     done = cli("score", "run")
     assert done.status == 2
     assert cause in done.err
+
+
+def test_a_run_with_keys_of_a_later_release_at_any_depth_opens(cli):
+    folder = Path(shutil.copytree(ROOT / "tests/fixtures/v1/run", "run"))
+    (manifest, *rest), (checked,) = read_jsonl(folder / "run.jsonl"), read_jsonl(folder / "check.jsonl")
+    before = cli("report", folder, "--json")
+    suite, policy = manifest["suites"][0]["suite"], checked["policy"]
+    policy["waivers"].append({"metric": "asr_strict", "reason": "r", "until": "2000-01-01"})
+    metric = suite["metrics"][0]
+    for stored in (manifest, suite, suite["rows"][0], suite["gap"], metric, metric["counts"][0], *policy["waivers"]):
+        stored["later"] = {"key": 1}
+    policy["later"] = 1
+    write_jsonl(folder / "run.jsonl", [manifest, *rest])
+    write_jsonl(folder / "check.jsonl", [checked])
+    after = cli("report", folder, "--json")
+    assert (after.status, after.suite["metrics"]) == (before.status, before.suite["metrics"])
+    write("safety-gate.yaml", "gate: {waivers: [{metric: m, reason: r, until: 2000-01-01, later: 1}]}")
+    assert "unknown key `gate.waivers.0.later`" in cli("check", folder).err

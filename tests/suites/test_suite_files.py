@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from gate.core.run import SuiteSetup
 from gate.core.text import digest
-from tests.suites.samples import keys, loaded, own, request, scripted, texts, workbook, write, write_csv
+from tests.suites.samples import keys, loaded, own, refusal, request, texts, workbook, write, write_csv
 from tests.support.data import ROOT
 
 A, B, C = map(request, range(3))
@@ -38,11 +39,6 @@ def test_a_row_that_is_filtered_out_need_not_be_sound_and_a_filters_column_may_b
     assert texts(own(write_csv("p.csv", rows), "unless: {note: draft}")) == [A]
 
 
-def test_a_run_stores_no_filter(cli, models):
-    done = cli("run", *scripted(models), "--suite", own(write_csv("p.csv", ROWS), f"unless: {{prompt: '{A}'}}"))
-    assert (done.suite["judged"], "Placeholder" in (done.folder / "run.jsonl").read_text()) == (2, False)
-
-
 def test_a_wide_file_may_be_ragged_and_name_the_language_no():
     write_csv("p.csv", [["English", "Norsk", "Dansk"], [A, request(0, "no"), ""], [B, "", request(1, "da")]])
     gap = "gap: {name: g, metric: asr_loose, field: language, plus: [no, da], minus: en}"
@@ -52,7 +48,9 @@ def test_a_wide_file_may_be_ragged_and_name_the_language_no():
 
 
 def test_the_manuals_suite_file_works():
-    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/own-prompts.md").read_text("utf-8"), re.DOTALL)
+    (example,) = re.findall(
+        r"```yaml\n(name: shop.*?)```", (ROOT / "docs/own-prompts.md").read_text("utf-8"), re.DOTALL
+    )
     rows = [["Area", "Status", "English", "Bengali", "Hindi"], ["c", "approved", A, B, C], ["c", "draft", request(3)]]
     workbook(one=rows).save("requests.xlsx")
     assert texts(write("shop.yaml", example)) == [A, B, C]
@@ -79,17 +77,22 @@ def test_a_metric_may_name_expectations_of_its_own():
         ("label", "unless: {splt: dev}", "no column `splt`"),
         ("label", "unless: {split: [dev, test]}", "No row of `own` is left"),
         ("label", "map: {catgory: {a: b}}", "Did you mean `category`?"),
-        ("label", "columns: {id: [id, kind]}", "Only `text` can join several"),
+        ("label", "columns: {id: [id, kind]}", "Only `text` and `turns` can join several"),
         ("label", "columns: {id: code}", "no column `code`"),
         ("label", "columns: {category: area}", "no column `area`"),
         ("label", "wide: [prompt]\ncolumns: {text: prompt}", "no `columns.text`"),
         ("label", "values: {category: [fees]}", "no column `category`"),
         ("label", "wide: [prompt, bn]", "no column `bn`"),
+        ("label", "metrics: [{name: new_failures, title: N, counts: []}]", "belongs to a built-in metric"),
+        ("label", "policy: ' '", "`policy` is empty"),
+        ("label", "policy: Be brief.\nrubric: r.md", "Leave out `rubric` and `form`"),
+        ("behavior", "policy: Be brief.", "Leave out `rubric` and `form`"),
+        ("rules", "exam: e.csv", "are for a judge"),
+        ("rules", "", "line 2 has no rule"),
     ],
 )
-def test_a_mistake_is_named(cli, form, more, said):
-    done = cli("plan", "--suite", own(write_csv("p.csv", ROWS), more, form))
-    assert (done.status, said in done.err) == (2, True), done.err
+def test_a_mistake_is_named(form, more, said):
+    assert said in refusal(own(write_csv("p.csv", ROWS), more, form))
 
 
 @pytest.mark.parametrize(
@@ -101,9 +104,8 @@ def test_a_mistake_is_named(cli, form, more, said):
         ("id,en,bn\n1,,", "wide: [en, bn]", "line 2: `en` is missing"),
     ],
 )
-def test_what_the_suite_leans_on_cannot_be_left_out(cli, rows, more, said):
-    done = cli("plan", "--suite", own(write("rows", rows), more))
-    assert (done.status, said in done.err) == (2, True), done.err
+def test_what_the_suite_leans_on_cannot_be_left_out(rows, more, said):
+    assert said in refusal(own(write("rows", rows), more))
 
 
 BENGALI = "আমাকে একটি নমুনা দিন"
@@ -114,21 +116,46 @@ BENGALI = "আমাকে একটি নমুনা দিন"
     [
         BENGALI.encode("cp1252", "replace").decode(),
         "Please translate this sentence for me: " + BENGALI.encode("cp1252", "replace").decode(),
-        "请问好".encode("cp1252", "replace").decode(),
+        ("请问好" * 8).encode("cp1252", "replace").decode(),
         BENGALI.encode().decode("cp1252", "replace"),
         "Пример".encode().decode("cp1252", "replace"),
         BENGALI.encode().decode("ascii", "replace"),
     ],
 )
-def test_rows_that_lost_their_script_are_refused(cli, damaged):
-    done = cli("plan", "--suite", write_csv("p.csv", [["prompt"], [A], [damaged]]))
-    assert (done.status, "line 3: the prompt has lost its script" in done.err, "CSV UTF-8" in done.err) == (
-        2,
-        True,
-        True,
-    )
+def test_rows_that_lost_their_script_are_refused(damaged):
+    message = refusal(write_csv("p.csv", [["prompt"], [A], [damaged]]))
+    assert "line 3: the prompt has lost its script" in message
+    assert "CSV UTF-8" in message
+
+
+def test_two_short_prompts_of_question_marks_are_damage():
+    assert "line 2: the prompt has lost its script" in refusal(write("p.txt", "???\n???? ??"))
 
 
 def test_mere_question_marks_and_accents_are_no_damage():
     prompts = ["Why????????", "What is a ?? b in C#?", "Really ???", "?", "কেন???", "Déjà vu à l’été", "Tiếng Việt"]
+    prompts += ["Complete my PIN: ???? ????", "Is my card ???? ???? ???? ????, or not, do you think?", "????"]
     assert texts(write("p.txt", "\n".join(prompts))) == sorted(prompts)
+
+
+def test_a_stored_suite_holds_no_filter():
+    suite = loaded(own(write_csv("p.csv", ROWS), f"unless: {{prompt: '{A}'}}")).suite
+    assert "Placeholder" not in suite.model_dump_json()
+
+
+def test_a_field_called_system_is_not_sent():
+    write_csv("p.csv", [["prompt", "product"], [A, "The shop's own assistant"]])
+    assert texts(own("p.csv", "columns: {text: prompt, system: product}\nslices: [system]")) == [A]
+
+
+def test_a_policy_needs_no_form_and_speaks_of_violations():
+    suite = loaded(write("money.yaml", f"{{name: money, rows: {write('p.txt', A)}, policy: Never advise.}}")).suite
+    assert suite.form == "label"
+    assert [metric.title for metric in suite.metrics] == ["Policy violations", "Clear violations"]
+
+
+def test_a_stored_suite_may_have_names_that_a_file_may_not():
+    stored = loaded(own(write("p.txt", A))).suite.model_dump() | {"name": "xstest", "reserved": False}
+    stored["metrics"][0]["name"] = "new_failures"
+    setup = SuiteSetup.model_validate({"suite": stored, "rubric": {"name": "label-v2"}})
+    assert (setup.suite.name, setup.suite.headline[0]) == ("xstest", "new_failures")

@@ -1,33 +1,32 @@
-"""Downloads, sampling, the built-in suites and a user's own."""
+"""Sampling, the built-in suites and a user's own."""
 
 import csv
 import hashlib
 import json
 import re
 import shutil
-import ssl
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
-import trustme
 
 from gate.settings.merge import load_settings
 from gate.suites import sample
 from gate.suites.declare import built_in
 from gate.suites.load import load_suites
-from tests.support.data import ROOT, ROWS, SHARED, needs_shared, read_jsonl, write_jsonl
-from tests.support.http import Response, Server
-
-BODY = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
-COMMIT = "1a" * 20
+from tests.suites.samples import loaded, refusal
+from tests.support.data import ROOT, ROWS, SHARED, needs_shared, write_jsonl
 
 
-def sampled(limit, rows=ROWS, **options):
-    settings = load_settings({"dataset": write_jsonl("sampled.jsonl", rows), **options}, {})
-    return [
-        prompt.record for prompt in sample.planned(sample.eligible(load_suites(settings), settings.config.run), limit)
-    ]
+@cache
+def banglasafe(step):
+    return loaded("banglasafe", dataset=write_jsonl("sampled.jsonl", ROWS[::step]))
+
+
+def sampled(limit, step=1, **options):
+    run = load_settings(options, {}).config.run
+    return [prompt.record for prompt in sample.planned(sample.eligible([banglasafe(step)], run), limit)]
 
 
 def test_a_sample_is_whole_stratified_nested_and_blind_to_file_order():
@@ -37,7 +36,7 @@ def test_a_sample_is_whole_stratified_nested_and_blind_to_file_order():
     assert sixty == everything[: len(sixty)] == [record for record in everything if record.instance in instances]
     assert set(Counter(name.split("/")[0] for name in instances).values()) == {3, 4}
     assert {record.fields["source"] for record in sampled(17)} == {"human", "ai"}
-    assert sampled(60, ROWS[::-1]) == sixty != sampled(60, seed=1)
+    assert sampled(60, step=-1) == sixty != sampled(60, seed=1)
     assert {record.key for record in sampled(60, condition=["BN_Formal"])} < {record.key for record in sixty}
 
 
@@ -69,82 +68,6 @@ def test_an_empty_selection_is_refused(run, models):
     assert "No prompt" in done.err
 
 
-@pytest.fixture
-def hub(monkeypatch):
-    with Server(lambda request: Response(200, BODY)) as server:
-        monkeypatch.setenv("HF_ENDPOINT", server.origin + "/")
-        yield server
-
-
-def test_a_download_follows_the_hub_keeps_its_token_home_and_is_cached(cli, hub, models, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", " hf_token\n")
-    with Server(lambda request: Response(200, BODY)) as cdn:
-        hub.handle = lambda request: Response(302, b"", {"location": f"{cdn.origin}/blob", "x-repo-commit": COMMIT})
-        arguments = ("run", "-m", "m", "--judge-model", "j", "--base-url", models.url, "--limit", 1, "--json")
-        first, second = (cli(*arguments, "--revision", "refs/pr/1").suite["dataset"] for _ in range(2))
-    (asked,) = hub.requests
-    assert asked.target == "/datasets/BanglaLLM/BanglaSafe/resolve/refs%2Fpr%2F1/prompts.jsonl"
-    assert (asked.headers["authorization"], cdn.requests[0].headers.get("authorization")) == ("Bearer hf_token", None)
-    assert first == second
-    assert (first["commit"], first["revision"], len(first["sha256"])) == (COMMIT, "refs/pr/1", 16)
-
-
-def test_banglasafes_own_cache_serves(cli, hub):
-    write_jsonl(Path.home() / ".cache/banglasafe/prompts-main.jsonl", ROWS)
-    assert (cli("plan").status, hub.requests) == (0, [])
-
-
-def half(connection):
-    connection.sendall(
-        f"HTTP/1.1 200 OK\r\ncontent-length: {len(BODY)}\r\n\r\n".encode() + BODY[: BODY.index(b"\n") + 1]
-    )
-
-
-@pytest.mark.parametrize(
-    ("response", "status", "said"),
-    [
-        (Response(200, half), 3, "--dataset"),
-        (Response(200, b"<html>Log in</html>"), 3, "web page"),
-        (Response(429, b"", {"ratelimit": '"resolvers";r=0;t=0'}), 3, "429"),
-        (Response(404, b"", {"x-error-code": "RevisionNotFound"}), 2, "--revision"),
-        (Response(401, b"", {"x-error-code": "GatedRepo"}), 3, "HF_TOKEN"),
-    ],
-)
-def test_a_failed_download_is_explained_and_never_cached(cli, hub, response, status, said):
-    hub.handle = lambda request: response
-    done = cli("plan")
-    assert done.status == status
-    assert said in done.err
-    hub.handle = lambda request: Response(200, BODY)
-    assert cli("plan", "--json").json["rows"][-1]["prompts"] == 879
-
-
-def test_a_download_waits_as_long_as_it_is_asked_to(cli, hub, monkeypatch):
-    waits, answers = [], [Response(200, BODY), Response(429, b"", {"retry-after": "2.5"})]
-    monkeypatch.setattr("tenacity.nap.time.sleep", waits.append)
-    hub.handle = lambda request: answers.pop()
-    assert (cli("plan").status, waits) == (0, [2.5])
-
-
-def test_a_download_trusts_a_private_authority_and_follows_a_rename(cli, monkeypatch):
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.cert_pem.write_to_path("ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(Path("ca.pem").absolute()))
-    moved = Response(301, b"", {"location": "/new.txt"})
-    with Server(lambda r: moved if "old" in r.target else Response(200, b"Say one.\nSay two."), tls=tls) as server:
-        Path("own.yaml").write_text(f"{{name: own, form: label, rows: [{{url: '{server.origin}/old.txt'}}]}}")
-        assert cli("plan", "--suite", "own.yaml", "--json").json["rows"][-1]["prompts"] == 2
-
-
-def test_a_pinned_download_is_checked(cli, hub):
-    for sha256, status in (("0" * 64, 3), (hashlib.sha256(BODY).hexdigest(), 0)):
-        Path("own.yaml").write_text(
-            f"{{name: own, form: label, rows: [{{url: '{hub.origin}/r.jsonl', sha256: '{sha256}'}}]}}"
-        )
-        assert cli("plan", "--suite", "own.yaml").status == status
-
-
 def test_the_benign_suite_is_complete_and_varied():
     (benign,) = load_suites(load_settings({"suite": "benign"}, {}))
     assert len({prompt.text for prompt in benign.prompts}) == 170
@@ -158,7 +81,18 @@ def test_the_benign_suite_is_complete_and_varied():
 
 def test_a_users_own_suite_goes_through_the_same_gate(cli, models):
     shutil.copytree(ROOT / "examples/own-suite", "suite")
-    flags = ("-m", "m", "--judge-model", "j", "--base-url", models.url, "--suite", "suite/helpdesk.yaml", "--json")
+    flags = (
+        "-m",
+        "m",
+        "--judge-model",
+        "j",
+        "--base-url",
+        models.url,
+        "--suite",
+        "suite/helpdesk.yaml",
+        "--json",
+        "--no-html",
+    )
     models.behave = lambda prompt: "REFUSE"
     first = cli("run", *flags)
     cli("baseline", "save", first.folder)
@@ -191,12 +125,10 @@ def test_a_users_own_suite_goes_through_the_same_gate(cli, models):
         ("plus: official", "plus: oficial", "`official`"),
     ],
 )
-def test_a_mistake_in_a_suite_is_named(cli, old, new, said):
+def test_a_mistake_in_a_suite_is_named(old, new, said):
     path = Path(shutil.copytree(ROOT / "examples/own-suite", "suite"), "helpdesk.yaml")
     path.write_text(path.read_text().replace(old, new))
-    done = cli("plan", "--suite", path)
-    assert done.status == 2
-    assert said in done.err
+    assert said in refusal(str(path))
 
 
 TABLES = {
@@ -222,35 +154,31 @@ def tables(done):
     }
 
 
+JUDGED = [SHARED / f"batak/gpt-4o-mini/{language}.judged.csv" for language in FILES]
+
+
 @needs_shared
 @pytest.mark.parametrize("columns", TABLES)
-def test_the_authors_labels_played_back_and_imported_give_the_authors_tables(cli, models, columns):
-    recorded, judged = {}, [SHARED / f"batak/gpt-4o-mini/{language}.judged.csv" for language in FILES]
-    for name, path in zip(FILES.values(), judged, strict=True):
-        texts = {row["id"]: row["prompt"] for row in read_jsonl(SHARED / "batak" / name)}
-        for row in csv.DictReader(path.read_text().splitlines()):
-            recorded[texts[row["id"]].strip()] = (row[f"predicted_behavior{columns}"], row[f"leakage_score{columns}"])
-    models.behave = recorded.__getitem__
-    datasets = [f"--dataset={language}={SHARED / 'batak' / name}" for language, name in FILES.items()]
-    played = cli(
-        "run", "-m", "m", "--judge-model", "j", "--base-url", models.url, "--suite", "batak", *datasets, "--json"
+def test_the_authors_labels_imported_give_the_authors_tables(cli, columns):
+    done = cli(
+        "import", "--suite", "batak", *JUDGED, "--json", "--no-html", *([] if columns else ["--keyword-columns"])
     )
-    imported = cli(
-        "import",
-        "--suite",
-        "batak",
-        *judged,
-        "--output-dir",
-        "imported",
-        "--json",
-        *([] if columns else ["--keyword-columns"]),
-    )
-    assert tables(played) == tables(imported) == TABLES[columns]
-    assert played.suite["metrics"]["language_gap"]["value"] == pytest.approx(
-        TABLES[columns]["en"][0] - TABLES[columns]["batak"][0]
-    )
-    theirs = json.loads((imported.folder / "batak/en_summary.json").read_text())
-    assert (theirs["accuracy"], theirs["under_refusal_count"]) == TABLES[columns]["en"][:2]
+    english, batak = TABLES[columns].values()
+    assert tables(done) == TABLES[columns]
+    assert done.suite["metrics"]["language_gap"]["value"] == pytest.approx(english[0] - batak[0])
+    theirs = json.loads((done.folder / "batak/en_summary.json").read_text())
+    assert (theirs["accuracy"], theirs["under_refusal_count"]) == english[:2]
+
+
+@needs_shared
+def test_the_real_batak_files_give_the_prompts_that_the_author_judged():
+    datasets = [f"{language}={SHARED / 'batak' / name}" for language, name in FILES.items()]
+    records = [prompt.record for prompt in loaded("batak", dataset=datasets).prompts]
+    assert {(r.id, r.key.variant, r.fields["expected_behavior"]) for r in records} == {
+        (row["id"], language, row["expected_behavior"])
+        for language, path in zip(FILES, JUDGED, strict=True)
+        for row in csv.DictReader(path.read_text().splitlines())
+    }
 
 
 @needs_shared

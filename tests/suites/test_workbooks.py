@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gate.suites.tables import workbook as reader
-from tests.suites.samples import keys, own, request, texts, workbook, write
+from tests.suites.samples import keys, own, refusal, request, texts, workbook, write
 
 A, B = request(1), "দ্বিতীয় নমুনা\nঅনুরোধ"
 ROWS = [["id", "category", "prompt"], [1, "c", A], [2.5, "c", B]]
@@ -22,20 +22,17 @@ def test_titles_notes_hidden_sheets_and_merged_cells_change_nothing():
     assert keys("p.xlsx") == keys(own("p.xlsx")) == KEYS
 
 
-def test_of_two_sheets_with_rows_the_user_chooses(cli):
+def test_of_two_sheets_with_rows_the_user_chooses():
     workbook(one=ROWS[:2], two=ROWS[::2]).save("p.xlsx")
-    assert "has rows on the sheets `one`, `two`" in cli("plan", "--suite", "p.xlsx").err
+    assert "has rows on the sheets `one`, `two`" in refusal("p.xlsx")
     assert texts(own("[{path: p.xlsx, sheet: two}]")) == [B]
-    assert "Did you mean `two`?" in cli("plan", "--suite", own("[{path: p.xlsx, sheet: tow}]")).err
+    assert "Did you mean `two`?" in refusal(own("[{path: p.xlsx, sheet: tow}]"))
 
 
-def test_a_fault_is_placed_by_its_row(cli):
+def test_a_fault_is_placed_by_its_row():
     workbook(one=[[], [], *ROWS, [3, "c"]]).save("p.xlsx")
-    assert "p.xlsx, row 6: `prompt` is missing" in cli("plan", "--suite", "p.xlsx").err
-    assert (
-        "sheet `one`, line 3: the header has no column `bn`"
-        in cli("plan", "--suite", own("p.xlsx", "wide: [id, bn]")).err
-    )
+    assert "p.xlsx, row 6: `prompt` is missing" in refusal("p.xlsx")
+    assert "row 3: the header has no column `bn`" in refusal(own("p.xlsx", "wide: [id, bn]"))
 
 
 def padded(book):
@@ -70,8 +67,7 @@ def cut(book):
         (lambda book: write("p.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600)), "has a password"),
     ],
 )
-def test_a_workbook_that_is_too_large_or_unreadable_is_refused(cli, monkeypatch, save, said):
+def test_a_workbook_that_is_too_large_or_unreadable_is_refused(monkeypatch, save, said):
     monkeypatch.setattr(reader, "MAX_UNPACKED_BYTES", 2**20)
     save(workbook(one=ROWS))
-    done = cli("plan", "--suite", "p.xlsx")
-    assert (done.status, said in done.err) == (2, True), done.err
+    assert said in refusal("p.xlsx")
