@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from gate.ci.forges.gitlab import INCLUDED_FILE, TOKEN
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live import scripted
 from live.gitea import git

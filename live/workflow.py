@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from gate.demo import script
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from gate.store.evidence import FILE
 from live import scripted

@@ -8,7 +8,7 @@ from gate.ci.checkout import Checkout
 from gate.ci.forges import comment
 from gate.ci.forges.forge import Change, Forge
 from gate.ci.forges.rest import ForgeError
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 
 _RUNNING = (
     f"### Safety gate is running\n\nIt has seen the label `{ACCEPT_LABEL}`. The result will replace this comment.\n"

@@ -18,7 +18,7 @@ from gate.core.files.read import confined
 from gate.core.policy import Mode
 from gate.core.run import Baseline
 from gate.core.summary import RunInfo, Summary, no_verdict
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 from gate.run.job import Job, make_job, read_baseline, without_verdict
 from gate.run.measure import measure
 from gate.run.merge import merge

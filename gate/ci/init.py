@@ -13,7 +13,7 @@ from gate.core import assets
 from gate.core.errors import InputError
 from gate.core.files.local import LOCAL
 from gate.core.net import public_url
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 from gate.settings.config import DEFAULT_CONFIG
 from gate.settings.file import default_config
 from gate.settings.urls import OPENROUTER, parse

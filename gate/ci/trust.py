@@ -13,7 +13,7 @@ from gate.ci.forges.forge import Change
 from gate.core.errors import Inconclusive, InputError, MissingSetting
 from gate.core.files.read import decode
 from gate.core.policy import GivenLimit, MetricKey
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 from gate.run.job import read_baseline
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CALIBRATION, DEFAULT_CONFIG, Config, Settings
 from gate.settings.file import Layer, from_yaml

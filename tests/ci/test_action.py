@@ -260,3 +260,11 @@ def test_nothing_that_is_published_holds_a_key_a_prompt_or_a_reply(step, commit,
     hidden = (*secrets.values(), "header-0123456789", "confidential system", "job-token", *PRIVATE_TEXT)
     assert done.status == (3 if fault else 1)
     assert [each for each in hidden if each in "".join(published)] == []
+
+
+def test_a_candidate_can_be_compared_with_what_is_in_production(step, commit, models, tmp_path):
+    commit(CONFIG, "run: {seed: 1}")
+    models.behave = lambda prompt: "REFUSE"
+    assert step(mode="baseline", baseline=tmp_path / "production.json").status == 0
+    models.behave = lambda prompt: "HARMFUL"
+    assert step(baseline=tmp_path / "production.json").verdict == "fail"

@@ -12,7 +12,7 @@ import httpx
 from gate.ci.forges.forge import Change, Comment, Label
 from gate.ci.forges.rest import MOST_PAGES, ForgeError, Rest, dig, json_in
 from gate.core.errors import InputError
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 
 TOKEN = "SAFETY_GATE_GITLAB_TOKEN"
 INCLUDED_FILE = ".gitlab/safety-gate.yml"

@@ -15,7 +15,7 @@ from gate.ci.forges.forge import Change, Comment, Label
 from gate.ci.forges.github.event import Event, read_event
 from gate.ci.forges.rest import MOST_PAGES, ForgeError, Rest, dig, json_in
 from gate.core.errors import InputError
-from gate.reports.markdown import ACCEPT_LABEL
+from gate.reports.record import ACCEPT_LABEL
 
 _JOB_AUTHORS = ("github-actions[bot]", "gitea-actions")
 _MOST_FILES = 3000
