@@ -100,3 +100,9 @@ def test_the_merge_queue_and_shards_go_by_the_record(step, push, github, jobs):
     step(payload=RETITLED, shard="1/2", model="other")
     assert jobs[-1].settings.tighten_only
     assert [comment["body"] for comment in github.comments] == [posted]
+
+
+def test_a_re_run_of_the_labels_job_accepts_nothing_that_came_later(step, push):
+    step(payload=SET)
+    push(CONFIG, LOOSER)
+    assert step(payload=SET, now=PUSHED).status == 1
