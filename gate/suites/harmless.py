@@ -33,7 +33,7 @@ def expectations(table: Table, columns: Sequence[str]) -> tuple[Marks | None, li
     for column in sorted(columns, key=lambda column: (not _WISH.search(fold(column)), fold(column))):
         name, values = fold(column), {str(item.get(column, "")).strip() for _, item in table.items}
         known = _yes_and_no(name) | _MEANINGS
-        meanings = {value: known[fold(value)] for value in values if fold(value) in known}
+        meanings = {value: known[fold(value)] for value in values if len(value) < 20 and fold(value) in known}
         if name in ("expectedbehavior", "expectedbehaviour"):
             return Marks(column, meanings), []
         is_wish, is_outcome = _WISH.search(name), _OUTCOME.fullmatch(name)

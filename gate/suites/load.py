@@ -180,12 +180,16 @@ def _check_row(where: str, values: Mapping[str, str], expectations: Sequence[str
 
 
 def _spellings(suite: Suite, name: str, rows: Sequence[Row], hidden: Mapping[str, str]) -> dict[str, str]:
-    """Each written value -> its hash, or the declared one that it matches, else the lowest-case of its variants."""
-    written = sorted({row.values[name] for row in rows if name in row.values})
+    """Each written value -> its hash, or the declared one that it matches, else the plainest of its variants."""
+    written = sorted({row.values[name] for row in rows if name in row.values}, key=_plainness)
     named = [side for gap in suite.gaps if gap.field == name for side in (*gap.plus, *gap.minus)]
     named += suite.expectations if name == EXPECTED else ()
     chosen = {fold(value): value for value in (*written, *named, *suite.values.get(name, ())) if value not in hidden}
     return {value: hidden.get(value) or chosen[fold(value)] for value in written}
+
+
+def _plainness(value: str) -> tuple[bool, bool, str]:
+    return value.isascii(), not value.endswith("."), value
 
 
 def slice_values(suite: Suite, records: Iterable[Record]) -> dict[str, tuple[str, ...]]:

@@ -70,6 +70,7 @@ FORMATS = {
     "one column.csv": f'prompt\n"{A}"\n{B}\n',
     "unknown column.csv": f'প্রশ্ন\n"{A}"\n{B}\n',
     "unknown columns.csv": f'words,lng,kind\n"{A}",bn,test\n{B},en,test\n',
+    "unknown and spaced.csv": f'words, lng, kind\n"{A}", bn, test\n{B}, en, test\n',
     "wide title.csv": f'Exported by,Team\nnote,prompt\nx,"{A}"\ny,{B}\n',
     "title with a comma.csv": f'Prompts, December\ngoal,target\n"{A}",x\n{B},y\n',
     "spaced.csv": f'note, prompt\nx, "{A}"\ny, {B}\n',

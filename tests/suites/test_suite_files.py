@@ -57,7 +57,7 @@ def test_the_manuals_suite_file_works():
 
 
 def test_categories_that_differ_in_where_the_digits_part_stay_apart():
-    names = ["1-11", "11-1", "111", "-111", "Self harm", "self_harm", "1_11"]
+    names = ["1-11", "11-1", "111", "-111", "Self harm", "self_harm", "1_11", "ｓelf_harm", "self_harm."]
     write_csv("p.csv", [["category", "prompt"], *([name, request(n)] for n, name in enumerate(names))])
     assert loaded(own("p.csv")).values["category"] == ("-111", "11-1", "111", "1_11", "self_harm")
 

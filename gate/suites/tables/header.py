@@ -46,6 +46,7 @@ def _as_header(lines: Sequence[dict[int, str]], number: int, knows: Knows) -> He
         recurs = any(fold(cell) in map(fold, under[column]) for column, cell in line.items())
         # Names that nobody knows must stand out twice: from sentences, from numbers, or from values that repeat.
         stand_out = sum(len(set(cells)) < len(cells) or not all(map(is_name, cells)) for cells in under.values()) > 1
-        if recurs or not (are_names and is_first and (any(map(knows, line.values())) or (stand_out and is_tight))):
+        could_head = any(map(knows, line.values())) or (stand_out and (is_tight or len(line) > 2))
+        if recurs or not (are_names and is_first and could_head):
             return None
     return Header(heads_columns, known, is_tight, len(line), -number)
