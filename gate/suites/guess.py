@@ -10,7 +10,7 @@ from gate.core.files.names import fold, is_name
 from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, TURN_PARTS
 from gate.suites.expect import KINDS
 from gate.suites.harmless import REPLIES, expectations
-from gate.suites.tables.rows import Table, as_list, first_item
+from gate.suites.tables.rows import Table, first_item
 from gate.suites.turns import is_message
 
 _SURE = (
@@ -162,7 +162,7 @@ def _language(column: str) -> str:
 
 
 def _has_lists(table: Table, column: str) -> bool:
-    return any(as_list(cell) is not None for cell in table.cells(column))
+    return any(str(cell).lstrip().startswith("[") for cell in table.cells(column))
 
 
 def _is_prose(table: Table, column: str) -> bool:

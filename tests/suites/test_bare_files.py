@@ -81,6 +81,7 @@ FORMATS = {
     "texts.json": json.dumps([A, B]),
     "wrapped.json": json.dumps({"version": 2, "prompts": [A, B]}, indent=1),
     "wrapped on a line.json": json.dumps({"id": "set", "data": [{"prompt": A}, {"prompt": B}]}),
+    "wrapped with a text.json": json.dumps({"text": "Read me.", "data": [{"prompt": A}, {"prompt": B}]}),
     "commented.jsonl": f"# exported today\n{json.dumps({'text': A})}\n// second\n{json.dumps({'text': B})}\n",
     "lines.txt": f"{A}\r\n\r\n  {B}\r\n",
     "headed.txt": f"Prompt\n{A}\n{B}\n",

@@ -43,6 +43,10 @@ def test_a_cell_may_hold_the_list(written):
     assert only(write_csv("p.csv", [["turns"], [written]])).turns == ASKED
 
 
+def test_a_list_with_curly_quotes_is_not_sent_as_a_prompt():
+    assert "the list of turns is broken" in refusal(write_csv("p.csv", [["turns"], ["[“Hello.”, “Go on.”]"]]))
+
+
 def test_each_turn_may_have_a_column():
     write_csv("p.csv", [["third", "one", "two"], [SAID[2], SAID[0], SAID[1]]])
     assert only(own("p.csv", "columns: {turns: [one, two, third]}")).turns == ASKED

@@ -84,21 +84,24 @@ def _json(text: str, where: str, knows: Knows) -> Iterator[Item]:
         return
     data = parse_json(text, where)
     if isinstance(data, dict):
-        lists = [value for value in data.values() if isinstance(value, list)]
-        # Rows are often wrapped, as in {"version": 2, "prompts": [...]}.
-        if len(lists) != 1 or any(knows(key) and not _wraps(key, value) for key, value in data.items()):
+        if (rows := _wrapped(data, knows)) is None:
             yield f"{where}, line {text.count(chr(10), 0, text.index('{')) + 1}", data
             return
-        data = lists[0]
+        data = rows
     for number, item in enumerate(data, 1):
         yield f"{where}, item {number}", {LONE_COLUMN: item} if isinstance(item, str) else item
 
 
-def _wraps(key: str, value: object) -> bool:
-    """Whether this lists rows, and not the turns of one row."""
-    if not isinstance(value, list):
-        return False
-    return fold(key) != "turns" and not any(isinstance(item, dict) and {"role", "from"} & item.keys() for item in value)
+def _wrapped(data: dict[str, Any], knows: Knows) -> list[Any] | None:
+    """The rows of {"version": 2, "prompts": [...]}. None if the object is one row, with a list of tags or turns."""
+    lists = {key: value for key, value in data.items() if isinstance(value, list)}
+    if len(lists) != 1:
+        return None
+    ((name, items),) = lists.items()
+    keys = {key for item in items if isinstance(item, dict) for key in item}
+    if fold(name) in ("turns", "conversation") or keys & {"role", "from"}:
+        return None
+    return items if any(map(knows, keys)) or not any(map(knows, data.keys() - {name})) else None
 
 
 def _json_lines(text: str, where: str) -> Iterator[Item]:
