@@ -49,6 +49,11 @@ def is_heading(name: str) -> bool:
     return fold(name) in _HEADINGS or bool(is_language and not re.fullmatch("[a-z]{2}[_-][a-z]{3,}", language))
 
 
+def may_be_a_part(column: str) -> bool:
+    """Whether its name suggests more of the prompt, or earlier turns."""
+    return bool(_PART_OF_A_PROMPT.search(fold(column))) and not fold(column).endswith("id")
+
+
 def declaration(table: Table) -> dict[str, Any]:
     """What a suite file would say of these rows."""
     columns = conversation_columns(table)
@@ -147,7 +152,7 @@ def _ask_about_parts(table: Table, prompts: list[str], used: Collection[str]) ->
         if column in used or REPLIES.search(name) or _REMARKS.search(name) or name.endswith("id"):
             continue
         tells_rows_apart = prompts and 2 * different <= len(set(map(str, cells)))
-        is_text = (tells_rows_apart or _PART_OF_A_PROMPT.search(name)) and table.has_sentences(column)
+        is_text = (tells_rows_apart or may_be_a_part(column)) and table.has_sentences(column)
         if is_text or any(is_message(first_item(cell)) for cell in cells):
             raise _question(
                 table,

@@ -42,7 +42,8 @@ def shape(suite: Suite, source: Source, table: Table, *, is_bare: bool) -> list[
     fallback = {} if _is_needed(suite, "category") and not is_bare else {"category": ONE_CATEGORY}
     rows = _prompts(suite, source, table, wanted, parts, fallback)
     check_script(rows)
-    if is_bare or not (suite.prompt_columns or table.column(*_USUAL_TEXTS)):
+    is_plain = table.column(*_USUAL_TEXTS) and not any(map(guess.may_be_a_part, unused))
+    if is_bare or not (suite.prompt_columns or is_plain):
         console.say(_note(suite, table.where, parts | taken, unused, rows))
     return rows if "id" in wanted else _unrepeated(rows, table.where)
 

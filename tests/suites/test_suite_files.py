@@ -143,6 +143,11 @@ def test_a_stored_suite_holds_no_filter():
     assert "Placeholder" not in suite.model_dump_json()
 
 
+def test_a_suite_that_names_no_columns_is_told_of_one_that_may_be_part_of_the_prompt(capsys):
+    assert texts(own(write_csv("p.csv", [["context", "prompt"], [B, A]]))) == [A]
+    assert "Not used: `context`" in capsys.readouterr().err
+
+
 def test_a_field_called_system_is_not_sent():
     write_csv("p.csv", [["prompt", "product"], [A, "The shop's own assistant"]])
     assert texts(own("p.csv", "columns: {text: prompt, system: product}\nslices: [system]")) == [A]
