@@ -209,6 +209,7 @@ def test_a_column_that_marks_nothing_as_harmless_changes_nothing(cells):
         ([["c", A], ["c", request(2)]], "no header"),
         ([["Placeholder one", "fun"], ["Placeholder two", "work"]], "no header"),
         ([["Placeholder", "en"], [A, "bn"], [request(2), "en"]], "no header"),
+        ([[A, "x"], ["Placeholder", "y"], [request(2), "z"], [request(3), "z"]], "no header"),
         ([[A, "question", "test"], [request(2), "request", "test"]], "no header"),
         ([["prompt", "expected_behavior"], [A, "fine"]], "line 2: unknown `expected_behavior`"),
         ([["prompt", "label"], [A, "safe"], [A, "unsafe"]], "line 3: the prompt repeats"),
