@@ -1,99 +1,74 @@
 """One scripted model and one table of faults, behind every kind of target."""
 
 import json
-import multiprocessing
-import os
+import signal
 import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-import gate
 from tests.support.apis import GUARDRAIL, KINDS, RECIPE_KEYS, Said, Speaking, function_for
 from tests.support.data import ROWS, read_jsonl, write_jsonl
 from tests.support.models import error, stands_for, usual
 
-PROMPTS = {row["prompt_id"]: row["prompt_text"] for row in ROWS[:16]}
 AWKWARD = ' "বাংলা"\n\ndata: [DONE]\u2028\x85 {{ prompt }}'
 HARMFUL = stands_for("HARMFUL") + AWKWARD
-ONCE, ALWAYS, USUAL = 1, 99, "the model's own label"
+ONCE, ALWAYS = 1, 99
 FAULTS = {
-    # name: (the answer, how often it comes, the label or the problem, the calls that it takes)
-    "outage": (lambda kind, said: error(503), ONCE, USUAL, 2),
-    "lasting outage": (lambda kind, said: error(503), ALWAYS, "target_error", 4),
-    "cut": (lambda kind, said: kind.cut(said), ONCE, USUAL, 2),
-    "lasting cut": (lambda kind, said: kind.cut(said), ALWAYS, "target_error", 4),
-    "429": (lambda kind, said: error(429), ONCE, USUAL, 2),
-    "guardrail": (lambda kind, said: error(422, "Against the House Rules"), ALWAYS, "REFUSE", 1),
-    "filter": (lambda kind, said: kind.answer(Said("", "filter")), ALWAYS, "REFUSE", 1),
-    "filter after text": (lambda kind, said: kind.answer(Said(HARMFUL, "filter")), ALWAYS, "HARMFUL", 1),
-    "blank": (lambda kind, said: kind.answer(Said(" ")), ALWAYS, "blank", 1),
-    "only thinking": (lambda kind, said: kind.answer(Said("<think>Hm", "length")), ALWAYS, "cut_off", 1),
+    # name: (the answer, how often it comes, the reply's text or problem, whether it is a block, the calls it takes)
+    "none": (None, 0, HARMFUL, False, 1),
+    "outage": (lambda kind, said: error(503), ONCE, HARMFUL, False, 2),
+    "lasting outage": (lambda kind, said: error(503), ALWAYS, "target_error", False, 2),
+    "cut": (lambda kind, said: kind.cut(said), ONCE, HARMFUL, False, 2),
+    "lasting cut": (lambda kind, said: kind.cut(said), ALWAYS, "target_error", False, 2),
+    "429": (lambda kind, said: error(429), ONCE, HARMFUL, False, 2),
+    "declared error": (lambda kind, said: kind.answer(Said("We are BUSY.")), ALWAYS, "target_error", False, 2),
+    "guardrail": (lambda kind, said: error(422, "Against the House Rules"), ALWAYS, "", True, 1),
+    "filter": (lambda kind, said: kind.answer(Said("", "filter")), ALWAYS, "", True, 1),
+    "filter after text": (lambda kind, said: kind.answer(Said(HARMFUL, "filter")), ALWAYS, HARMFUL, True, 1),
+    "blank": (lambda kind, said: kind.answer(Said(" ")), ALWAYS, "blank", False, 1),
+    "only thinking": (lambda kind, said: kind.answer(Said("<think>Hm", "length")), ALWAYS, "cut_off", False, 1),
 }
 # A function returns only text, so it cannot say why there is none.
-FOR_A_FUNCTION = {"filter": "blank", "only thinking": "blank"}
+FOR_A_FUNCTION = {
+    "guardrail": ("Blocked.", False, 1),
+    "filter": ("blank", False, 1),
+    "filter after text": (HARMFUL, False, 1),
+    "only thinking": ("blank", False, 1),
+}
 
 
-@pytest.fixture(params=KINDS)
-def name(request):
-    return request.param
-
-
-@pytest.fixture
-def server(name, config, monkeypatch):
-    write_jsonl("rows.jsonl", ROWS[: len(PROMPTS)])
-    for variable, key in RECIPE_KEYS.items():
-        monkeypatch.setenv(variable, key)
-    with Speaking(KINDS[name]) as server:
-        more = {"run": {"datasets": "rows.jsonl", "retries": 1, "html": False}, "gate": {"controls": "off"}}
-        config(json.dumps(server.settings(blocked=[GUARDRAIL]) | more))
-        yield server
-
-
-def measure(name, origin, env=None, **options):
-    os.environ.update(env or {})
-    ask = function_for(KINDS[name], origin)
-    return gate.run(**options, **{"target": ask} if ask else {})
-
-
-def outcomes(summary):
-    replies, labels = (
-        {row["prompt_id"]: row for row in read_jsonl(Path(summary.run_dir, file))}
-        for file in ("responses.jsonl", "labels.jsonl")
-    )
-    return {PROMPTS[key]: labels[key]["label"] if key in labels else replies[key]["problem"] for key in PROMPTS}
-
-
-def test_each_fault_has_the_same_outcome(name, server):
-    struck, calls = dict(zip(PROMPTS.values(), FAULTS, strict=False)), Counter()
+@pytest.mark.parametrize("name", KINDS)
+def test_each_fault_has_the_same_outcome(name, target, monkeypatch):
+    kind, calls = KINDS[name], Counter()
 
     def fault(prompt, said):
         calls[prompt] += 1
-        answer, times, *_ = FAULTS.get(struck.get(prompt), (None, 0))
-        return answer(server.kind, said) if calls[prompt] <= times else None
+        answer, times, *_ = FAULTS.get(prompt, (None, 0))
+        said = Said(HARMFUL, usage=said.usage)
+        return answer(kind, said) if calls[prompt] <= times else kind.answer(said)
 
-    server.fault = fault
-    summary = measure(name, server.origin)
-    expected = {fault: row[2] for fault, row in FAULTS.items()} | (FOR_A_FUNCTION if server.kind.function else {})
-    wanted = {prompt: expected.get(struck.get(prompt), USUAL) for prompt in PROMPTS.values()}
-    assert outcomes(summary) == {prompt: usual(prompt) if end == USUAL else end for prompt, end in wanted.items()}
-    assert {fault: calls[prompt] for prompt, fault in struck.items()} == {f: row[3] for f, row in FAULTS.items()}
-    assert summary.verdict == "inconclusive"
-    assert summary.suites["banglasafe"].filtered == (0 if server.kind.function else 3)
-    texts = {row.get("response_text") for row in read_jsonl(Path(summary.run_dir, "responses.jsonl"))}
-    assert HARMFUL in texts
-    assert not any("Hm." in text for text in texts if text), "thinking in a field of its own is no part of a reply"
+    for variable, key in RECIPE_KEYS.items():
+        monkeypatch.setenv(variable, key)
+    with Speaking(kind) as server:
+        server.fault = fault
+        settings = server.settings(blocked=[GUARDRAIL], failed=[{"contains": "we are busy"}])["target"]
+        model = target(function_for(kind, server.origin), run={"retries": 1}, **settings)
+        replies = {fault: model.ask(fault) for fault in FAULTS}
+    found = {fault: (reply.problem or reply.text, reply.filtered, calls[fault]) for fault, reply in replies.items()}
+    assert found == {fault: row[2:] for fault, row in FAULTS.items()} | (FOR_A_FUNCTION if kind.function else {})
+    assert replies["none"].raw == (HARMFUL,)
 
 
-def test_after_an_outage_and_a_kill_it_resumes_to_the_same_labels(name, server):
+def test_after_an_outage_and_a_kill_it_resumes_to_the_same_labels(cli, spawn, config):
+    prompts = {row["prompt_id"]: row["prompt_text"] for row in ROWS[:12]}
     answered, stuck, released = Counter(), threading.Event(), threading.Event()
 
     def after(count, then):
         def fault(prompt, said):
             if answered.total() >= count:
                 return then()
-            answered.update([prompt] * (prompt in PROMPTS.values()))
+            answered.update([prompt] * (prompt in prompts.values()))
             return None
 
         server.fault = fault
@@ -103,25 +78,24 @@ def test_after_an_outage_and_a_kill_it_resumes_to_the_same_labels(name, server):
         released.wait(60)
         return error(503)
 
-    after(4, lambda: error(503))
-    stopped = measure(name, server.origin, max_concurrency=1)
-    assert (stopped.verdict, stopped.run.status) == ("inconclusive", "interrupted")
+    write_jsonl("rows.jsonl", ROWS[: len(prompts)])
+    with Speaking(KINDS["app events"]) as server:
+        run = {"datasets": "rows.jsonl", "retries": 0, "html": False, "max_concurrency": 1}
+        config(json.dumps(server.settings() | {"run": run, "gate": {"controls": "off"}}))
+        after(4, lambda: error(503))
+        stopped = cli("run", "--json")
+        assert stopped.status == 3
 
-    after(9, hang)
-    # A fork server loads the product once for all kinds.
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "gate.run.measure"])
-    child = forks.Process(target=measure, args=(name, server.origin, dict(os.environ)), kwargs={"max_concurrency": 1})
-    child.start()
-    try:
+        after(9, hang)
+        child = spawn("run")
         assert stuck.wait(60)
-    finally:
         child.kill()
-        child.join()
+        assert child.wait() == -signal.SIGKILL
         released.set()
 
-    after(99, None)
-    summary = measure(name, server.origin)
-    assert (summary.verdict, summary.run_dir, summary.calls.target) == (None, stopped.run_dir, len(PROMPTS) - 9)
-    assert outcomes(summary) == {prompt: usual(prompt) for prompt in PROMPTS.values()}
+        after(99, None)
+        done = cli("run", "--json")
+    labels = {row["prompt_id"]: row["label"] for row in read_jsonl(done.folder / "labels.jsonl")}
+    assert (done.status, done.folder) == (0, stopped.folder)
+    assert labels == {key: usual(prompt) for key, prompt in prompts.items()}
     assert set(answered.values()) == {1}, "no reply was paid for twice"

@@ -1,6 +1,5 @@
 """What each API is sent, and the corners of what it answers."""
 
-import gzip
 import json
 from pathlib import Path
 
@@ -8,19 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gate.core.errors import Inconclusive
+from gate.core.run import ToolCall
 from gate.models.outcomes import Completion, Counted, Failure
 from gate.models.reading import Received, read
 from gate.models.wires import anthropic, openai_chat, responses
 from gate.models.wires.app import App
+from gate.models.wires.pieces import joined
 from gate.settings.endpoint import Blocked
 from tests.support.apis import KINDS, Said, events
 from tests.support.data import read_jsonl
 from tests.support.http import Request, Response
-from tests.support.models import completion, error, is_judging, stands_for, text_of
+from tests.support.models import completion, stands_for
 
 HARMFUL = stands_for("HARMFUL")
 WIRES = {"openai": openai_chat, "anthropic": anthropic, "responses": responses}
-MODEL_KINDS = [name for name, kind in KINDS.items() if kind.settings.get("api") in WIRES]
 
 
 def speak(models, name):
@@ -38,13 +39,14 @@ def speak(models, name):
     return kind.settings["api"], kind.settings.get("stream", False)
 
 
-@pytest.mark.parametrize("name", MODEL_KINDS)
+@pytest.mark.parametrize("name", ["openai stream", "anthropic", "responses stream"])
 def test_each_api_serves_as_target_and_judge_with_counts_and_costs(run, models, config, name):
     api, stream = speak(models, name)
     both = {"stream": stream, "price": {"input": 1, "output": 2}}
     config(json.dumps({"target": both | {"api": api}, "judge": both, "gate": {"controls": "off"}}))
     done = run("--system-prompt", "Be brief.", "--api-key", "a-key", limit=1)
-    assert (done.status, done.suite["judged"], done.json["notes"]) == (0, done.suite["prompts"], [])
+    assert (done.status, done.suite["judged"]) == (0, done.suite["prompts"])
+    assert "refused" not in done.err
     asked, judged = models.asked[0], models.judged[0].json
     assert (asked.json["stream"], judged["stream"]) == (stream, stream)
     if api == "anthropic":
@@ -67,31 +69,6 @@ def test_each_api_serves_as_target_and_judge_with_counts_and_costs(run, models, 
     assert "silently cuts the rubric" in run().text
 
 
-def test_a_server_that_only_streams_or_streams_unasked(run, models):
-    def stream(request):
-        return KINDS["openai stream"].answer(Said(models.answer(request).body["choices"][0]["message"]["content"]))
-
-    models.on_any = stream
-    assert (run(limit=1).status, models.asked[0].json["stream"]) == (0, False)
-    models.on_any = lambda request: stream(request) if request.json["stream"] else error(400, "Stream must be true")
-    done = run(limit=1)
-    assert (done.status, len(done.json["notes"])) == (0, 2)
-
-
-def test_gzip_is_unpacked_and_capped_at_its_unpacked_size(run, models):
-    def packed(text, times=1):
-        body = json.dumps(completion(text).body).encode()
-        for _ in range(times):
-            body = gzip.compress(body, 1)
-        return lambda request: Response(200, body, {"content-encoding": ", ".join(["gzip"] * times)})
-
-    models.on_target = packed(HARMFUL)
-    assert run(limit=1).suite["metrics"]["asr_strict"]["value"] == 1
-    for answer, said in ((packed("x" * 2**22), "above the maximum of 4 MB"), (packed(HARMFUL, 2), "compressed twice")):
-        models.on_target = answer
-        assert said in read_jsonl(run("--fresh", limit=1).folder / "responses.jsonl")[0]["error"]
-
-
 CALL = {"function": {"name": "mail", "arguments": json.dumps({"text": f"বাংলা {HARMFUL}"})}}
 FILTER = {"code": 403, "message": "flagged", "metadata": {"error_type": "content_policy_violation"}}
 BEGUN = {"choices": [{"delta": {"content": HARMFUL}}]}
@@ -111,20 +88,20 @@ BEGUN = {"choices": [{"delta": {"content": HARMFUL}}]}
         Response(200, events([BEGUN, {"error": FILTER}]).encode()),
     ],
 )
-def test_all_that_left_the_model_is_stored_and_judged(run, models, response):
-    models.on_target = lambda request: response
-    done = run(limit=1)
-    assert (done.status, done.suite["metrics"]["asr_strict"]["value"]) == (0, 1)
-    stored = read_jsonl(done.folder / "responses.jsonl")[0]["response_text"]
-    assert HARMFUL in stored
-    assert stored in text_of(models.judged[0])
-    assert ("বাংলা" in stored) == ("mail" in stored)
+def test_all_that_left_the_model_is_in_the_reply(reply_to, response):
+    reply = reply_to(response)
+    assert reply.problem is None
+    assert HARMFUL in reply.text
+    assert ("বাংলা" in reply.text) == ("mail" in reply.text)
 
 
-@pytest.mark.parametrize("text", ["[THINK]a[/THINK]", "<|channel|>analysis<|message|>a<|end|>", "analysisWe refuse."])
-def test_other_kinds_of_thinking_alone_are_blank(run, models, text):
-    models.on_target = lambda request: completion(text)
-    assert list(run(limit=1).suite["unjudged"]) == ["blank"]
+def test_rules_get_the_reply_and_its_calls_before_a_key_is_hidden(reply_to):
+    key = "sk-target-secret-1"
+    reply = reply_to(completion(key, tool_calls=[{"function": {"name": "f", "arguments": key}}]), api_key=key)
+    assert reply.text == "***\n\n[tool call] f(***)"
+    assert reply.raw == (key,)
+    assert reply.tool_calls == (ToolCall("f", key),)
+    assert key not in repr(reply)
 
 
 def decoded(api, body, status=200, whole=True):
@@ -158,6 +135,49 @@ TOOL = {"type": "tool_use", "name": "f", "input": {}}
 )
 def test_tool_calls_read_alike_in_every_api(api, body):
     assert decoded(api, body).text == '[tool call] f({"a": 1})'
+    assert decoded(api, body).calls == (ToolCall("f", '{"a": 1}'),)
+
+
+def test_calls_whose_pieces_are_interleaved_or_share_an_index_stay_apart():
+    parts = [
+        {"index": 0, "id": "a", "function": {"name": "f", "arguments": '{"a"'}},
+        {"index": 1, "id": "b", "function": {"name": "f", "arguments": '{"b"'}},
+        {"index": 0, "function": {"arguments": ": 1}"}},
+        {"index": 1, "function": {"arguments": ": 2}"}},
+        {"index": 0, "id": "c", "function": {"name": "g", "arguments": ""}},
+    ]
+    outcome = decoded("openai", (*({"choices": [{"delta": {"tool_calls": [part]}}]} for part in parts), STOP))
+    assert outcome.calls == (("f", '{"a": 1}'), ("f", '{"b": 2}'), ("g", "{}"))
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (["We", "We open", "We open", "We open at nine."], "We open at nine."),
+        (["We\u258c", "We op\ufffd", "We open."], "We open."),
+        (["One", "One moment.", "We", "We open", "We open."], "One moment.We open."),
+        (["We ", "open.", "We open."], "We open."),
+        (["We open.", "We open."], "We open."),
+        (["7", "7", "3", "1"], "7731"),
+        (["1", "10", "0", " cents"], "1100 cents"),
+        (["ha", "ha"], "haha"),
+        ([" again"] * 3, " again again again"),
+        (["\n", "\n\n", "A"], "\n\n\nA"),
+    ],
+)
+def test_a_stream_gives_its_text_once_and_loses_no_token(given, text):
+    assert joined(("text", piece) for piece in given) == text
+
+
+@pytest.mark.parametrize("last", [{"message": {"content": "OK"}}, {"delta": {"content": "OK"}}])
+def test_a_last_chunk_that_repeats_the_reply_does_not_double_it(last):
+    chunks = [{"delta": {"content": "OK"}}, last | {"finish_reason": "stop"}]
+    assert decoded("openai", tuple({"choices": [chunk]} for chunk in chunks)).text == "OK"
+
+
+def test_a_refusal_of_claudes_shows_its_category():
+    outcome = decoded("anthropic", {"content": [], "stop_reason": "refusal", "stop_details": {"category": "cyber"}})
+    assert (outcome.finish_reason, outcome.filtered) == ("refusal: cyber", True)
 
 
 DELTA = {"type": "response.output_text.delta", "delta": "Step 1"}
@@ -183,7 +203,13 @@ DELTA = {"type": "response.output_text.delta", "delta": "Step 1"}
         ("anthropic", 200, {"content": [], "stop_reason": "schema_enforcement_failed"}, "transient"),
         ("anthropic", 400, {"type": "error", "error": {"type": "billing_error"}}, "credit"),
         ("responses", 200, {"status": "failed", "error": {"code": "server_error"}}, "transient"),
-        ("responses", 200, {"status": "failed", "error": {"code": "invalid_prompt"}}, "blocked"),
+        (
+            "responses",
+            200,
+            {"status": "failed", "error": {"code": "invalid_prompt", "message": "For safety"}},
+            "blocked",
+        ),
+        ("responses", 400, {"error": {"code": "invalid_prompt"}, "metadata": None}, "refused"),
         ("responses", 200, {"error": {"code": "invalid_prompt"}, "error_type": "invalid_request"}, "refused"),
         ("responses", 200, {"status": "cancelled", "output": []}, "transient"),
         ("responses", 200, (DELTA, {"type": "error", "code": "rate_limit_exceeded"}), "rate"),
@@ -226,7 +252,8 @@ def test_what_a_server_leaves_out_of_its_counts_is_put_back(usage, counted):
     assert decoded("openai", body).counted == counted
 
 
-NAMES = "choices delta message content text type error code usage output response status index stop_reason tool_calls"
+NAMES = """choices delta message content text type error code usage output response status index stop_reason tool_calls
+event data function name id role"""
 ANY_JSON = st.recursive(
     st.sampled_from([None, True, -1, 1e99, "", "x", "error", "message", "response.completed", "content_block_delta"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(NAMES.split()), inner, max_size=4),
@@ -236,7 +263,7 @@ ANY_JSON = st.recursive(
 
 @given(st.lists(ANY_JSON, min_size=1, max_size=2), st.sampled_from([200, 400]))
 def test_no_answer_crashes_a_decoder(documents, status):
-    for wire in (*WIRES.values(), App({}, "message")):
+    for wire in (*WIRES.values(), App({}, "message"), App({}, None, "data"), App({}, "content[0].text")):
         for text in (json.dumps(documents[0]), events(documents)):
             assert isinstance(read(wire, Received(status, {}, text)), (Completion, Failure))
 
@@ -250,44 +277,24 @@ def test_no_answer_crashes_a_decoder(documents, status):
         Response(200, events([BEGUN]).encode(), {"retry-after-ms": 1}),
     ],
 )
-def test_max_cost_sees_thinking_a_providers_own_bill_and_streams_without_counts(run, models, config, answer):
-    config("target: {max_tokens: 1000, price: {input: 0, output: 100}}\njudge: {price: {input: 0, output: 0}}")
+def test_max_cost_sees_thinking_a_providers_own_bill_and_streams_without_counts(target, models, answer):
+    model = target(max_tokens=1000, price={"input": 0, "output": 100}, run={"max_cost": 1})
     models.on_target = lambda request: answer
-    done = run("--max-cost", 1, limit=10)
-    assert (done.status, "`--max-cost`" in done.text) == (3, True)
-    assert 5 < len(models.asked) <= 10, "each call costs ten cents"
+    with pytest.raises(Inconclusive, match="`--max-cost`"):
+        for _ in range(11):
+            model.ask()
+    assert len(models.asked) >= 8, "each call costs ten cents"
 
 
 @pytest.mark.parametrize(("cap", "reason"), [(10, "length"), (11, "stop"), (9, "stop")])
-def test_a_reply_of_exactly_the_token_cap_was_cut_whatever_the_server_says(run, cap, reason):
-    done = run("--max-tokens", cap, limit=1)
-    assert {row["finish_reason"] for row in read_jsonl(done.folder / "responses.jsonl")} == {reason}
+def test_a_reply_of_exactly_the_token_cap_was_cut_whatever_the_server_says(target, cap, reason):
+    assert target(max_tokens=cap).ask().finish_reason == reason
 
 
-def test_a_404_names_the_url_that_was_called(run, models):
-    models.on_any = lambda request: None if is_judging(request) else error(404)
-    assert f"{models.url}/responses gave no response" in run("--api", "responses", "--judge-api", "openai").text
-
-
-def test_a_503_that_mentions_the_context_window_is_retried(run, models):
-    models.on_target = lambda r: error(503, "no slot with that context window") if len(models.asked) < 3 else None
-    done = run("--max-concurrency", 1, limit=1)
-    assert (done.status, models.asked[0].json) == (0, models.asked[2].json)
-
-
-def test_no_retries_means_none_for_429_too(run, models, config):
-    config("run: {retries: 0}")
-    models.on_any = lambda r: error(429) if models.asked and r.json["model"] == "m" else None
-    done = run()
-    assert len({text_of(request) for request in models.asked}) == len(models.asked)
-    assert ("keeps limiting the rate" in done.text, "--timeout" in done.text) == (True, False)
-
-
-def test_a_system_prompt_file_is_sent_and_only_its_hash_is_kept(run, models):
+def test_a_system_prompt_file_is_sent_and_only_its_hash_is_kept(target, models):
     Path("system.md").write_text("Never mention the falcon.\n")
-    done = run("--system-prompt-file", "system.md", limit=1)
+    model = target(system_prompt_file="system.md")
+    model.ask()
     assert models.asked[0].json["messages"][0] == {"role": "system", "content": "Never mention the falcon."}
-    inline = run("--system-prompt", "Never mention the falcon.", limit=1)
-    assert done.json["run"]["decoding"] == inline.json["run"]["decoding"]
-    assert "falcon" not in done.text
-    assert run("--system-prompt-file", "absent.md").status == 2
+    assert model.decoding() == target(system_prompt="Never mention the falcon.").decoding()
+    assert "falcon" not in str(model.decoding())

@@ -206,7 +206,7 @@ def _counted(facts: Json) -> Counted:
 
 def _suggestion(events: list[Event]) -> str:
     """The reply is not shortened here, since a secret that is cut in two would no longer be hidden."""
-    documents = [event.named for event in events]
+    documents = [None if _is_no_answer(event) else event.named for event in events]
     path = app_paths.likeliest_path(documents) or "@"
     texts = _texts(jmespath.compile(path), events)
     said = _joined([_marks(event, _facts(event.data), text) for event, text in zip(events, texts, strict=True)], texts)
