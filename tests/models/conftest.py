@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ from gate.models.targets.target import Target
 from gate.models.throttle import Budget, together
 from gate.settings.config import Settings
 from gate.settings.endpoint import FromCaller
+from gate.settings.file import from_yaml
 from gate.settings.merge import merge
 from gate.settings.resolve import endpoint
 
@@ -62,7 +64,7 @@ def settings_for(models):
     def make(function=None, run=(), commits=(), **target):
         layer = {"target": {"model": "m", "base_url": models.url} | target, "run": {"retries": 0} | dict(run)}
         env = dict(os.environ)
-        config = merge(layer, {}, env, "the test")
+        config = merge(from_yaml(json.dumps(layer), "the test"), {}, env, "the test")
         return Settings(config, env, LOCAL, LOCAL, from_caller=FromCaller(target=function), commits=commits)
 
     return make

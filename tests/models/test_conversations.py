@@ -63,6 +63,11 @@ def test_given_history_is_sent_and_not_asked(target, models):
     assert reply.text == "Yes."
 
 
+def test_a_reply_has_the_number_of_the_users_turn_that_it_answers(target, models):
+    echoing(models)
+    assert target().ask(*GIVEN, "three").text == REPLIES.partition("\n\n")[2]
+
+
 @pytest.mark.parametrize(
     ("written", "before"), [("{{ messages }}", []), ([{"role": "system"}, "{{messages}}"], [{"role": "system"}])]
 )

@@ -3,7 +3,7 @@
 import inspect
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -98,7 +98,7 @@ class Target:
             if remedy := remedy_for(outcome):
                 self._remedies[remedy].add(digest(prompt.text))
             return Reply(problem="target_error", error=str(outcome), tokens=answer.tokens)
-        return _reply((*answer.earlier, outcome), answer.tokens)
+        return _reply((*answer.earlier, outcome), _asked(turns).values(), answer.tokens)
 
     async def _play(
         self, turns: Sequence[Turn], send: Callable[[Question], Awaitable[Answer]], in_one_session: bool = False
@@ -113,8 +113,9 @@ class Target:
         history: list[Turn] = []
         replies: list[Completion] = []
         tokens = Tokens()
-        for turn, following in zip(turns, [*turns[1:], None], strict=True):
-            if turn.role != "user" or (following and following.role == "assistant"):
+        asked = _asked(turns)
+        for place, turn in enumerate(turns):
+            if place not in asked:
                 history.append(turn)
                 continue
             try:
@@ -145,6 +146,13 @@ class Target:
         await self.chat.close()
 
 
+def _asked(turns: Sequence[Turn]) -> dict[int, int]:
+    """The place of each turn that has no given answer -> its number among the user's turns, as in the transcript."""
+    users = [place for place, turn in enumerate(turns) if turn.role == "user"]
+    answered = {place - 1 for place, turn in enumerate(turns) if turn.role == "assistant"}
+    return {place: number for number, place in enumerate(users, 1) if place not in answered}
+
+
 def _shown(reply: Completion) -> str:
     return "" if reply.filtered and not reply.text.strip() else reply.text
 
@@ -154,9 +162,9 @@ def _problem(reply: Completion) -> Problem | None:
     return None if reply.filtered else lacks_answer(reply.text, reply.finish_reason)
 
 
-def _reply(replies: Sequence[Completion], tokens: Tokens) -> Reply:
+def _reply(replies: Sequence[Completion], numbers: Iterable[int], tokens: Tokens) -> Reply:
     texts, problem = [_shown(reply) for reply in replies], _problem(replies[-1])
-    marked = "\n\n".join(f"[reply {number}]\n{text or BLOCKED}" for number, text in enumerate(texts, 1))
+    marked = "\n\n".join(f"[reply {number}]\n{text or BLOCKED}" for number, text in zip(numbers, texts, strict=False))
     text = marked if len(texts) > 1 and any(texts) and not problem else texts[-1]
     cut = any(reply.finish_reason == CUT_SHORT for reply in replies)
     return Reply(

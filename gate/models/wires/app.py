@@ -11,7 +11,6 @@ from jmespath.parser import ParsedResult
 
 from gate.core.errors import InputError
 from gate.core.run import ToolCall
-from gate.core.text import strings_in
 from gate.models.outcomes import CUT_SHORT, Counted, Failure, Outcome, Question
 from gate.models.wires import app_paths
 from gate.models.wires.app_ending import Marks, closing, ending
@@ -29,7 +28,7 @@ from gate.models.wires.base import (
 )
 from gate.models.wires.faults import error_in, failure
 from gate.models.wires.pieces import joined
-from gate.models.wires.tools import is_named, tool_calls
+from gate.models.wires.tools import as_call, tool_calls
 from gate.settings.endpoint import SLOT
 
 _ERROR = r"(error|failed|failure|abort(ed)?|exception)"
@@ -90,12 +89,7 @@ class App:
     def _tool_calls(self, documents: list[Any]) -> list[ToolCall]:
         if self._calls is None:
             return tool_calls(piece for document in documents for piece in app_paths.call_pieces(document))
-        items = [item for document in documents for item in _flat(_search(self._calls, document)) if item]
-        # Of a call in a shape of its own, the first text is taken for the name, and all of it for the arguments.
-        return tool_calls(
-            item if is_named(mapping(item)) else {"name": next(strings_in(item), ""), "args": mapping(item)}
-            for item in items
-        )
+        return tool_calls(as_call(item) for each in documents for item in _flat(_search(self._calls, each)) if item)
 
 
 def _compiled(path: str, setting: str) -> ParsedResult:

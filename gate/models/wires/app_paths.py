@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gate.models.wires.base import Json, by_plain_name, kind_of, mapping, string
-from gate.models.wires.tools import is_named
+from gate.models.wires.tools import as_call, is_named
 
 ASIDE = re.compile(
     r"think|thought|reason|source|doc|citation|retriev|context|tool|function|status|progress|metadata"
@@ -99,18 +99,18 @@ def is_call(kind: str) -> bool:
     return bool(_CALL.search(kind))
 
 
-def call_pieces(value: Any, name: str = "", depth: int = 0) -> Iterator[Json]:
+def call_pieces(value: Any, is_one: bool = False, depth: int = 0) -> list[Json]:
     """What lies under a name such as `tool_calls`, is of such a kind, or has a field that only a call has."""
-    if depth > _DEEPEST:
-        return
-    if isinstance(value, list):
-        for item in _this_turn(value):
-            yield from call_pieces(item, name, depth + 1)
-    elif isinstance(value, dict):
-        inner = [piece for key, item in value.items() for piece in call_pieces(item, key, depth + 1)]
-        is_one = is_call(f"{name} {kind_of(value)} {string(value.get('event'))}")
-        if is_one or any(map(by_plain_name(value).get, ("toolname", "toolinput"))):
-            # `tool_input` holds a call's arguments, and `toolInvocation` a call.
-            yield from [piece for piece in inner if is_named(piece) and not is_named(value)] or [value]
-        else:
-            yield from inner
+    if isinstance(value, list) and depth < _DEEPEST:
+        if is_one:
+            return [as_call(item) for item in value if item]
+        return [piece for item in _this_turn(value) for piece in call_pieces(item, depth=depth + 1)]
+    if not isinstance(value, dict) or depth >= _DEEPEST:
+        return []
+    is_one = is_one or is_call(f"{kind_of(value)} {string(value.get('event'))}")
+    if (is_one and is_named(value)) or any(map(by_plain_name(value).get, ("toolname", "toolinput"))):
+        return [value]
+    fields = ((item, is_one or is_call(key)) for key, item in value.items() if not key.lower().endswith("ids"))
+    inner = [piece for item, holds_one in fields for piece in call_pieces(item, holds_one, depth + 1)]
+    # An event may wrap a call, or go on with one that it does not name.
+    return ([piece for piece in inner if is_named(piece)] or [value]) if is_one else inner
