@@ -331,7 +331,7 @@ def authority():
 
 def test_a_private_ca_and_openssls_reason(target, monkeypatch, authority):
     with Models(tls=authority.context) as secure:
-        with pytest.raises(Inconclusive, match="OpenSSL: unable to get local issuer certificate.*SSL_CERT_FILE"):
+        with pytest.raises(Inconclusive, match=r"OpenSSL: unable to get local issuer certificate.*SSL_CERT_FILE"):
             target(base_url=secure.url)
         monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
         with pytest.raises(InputError, match="No certificates"):
@@ -512,9 +512,9 @@ def test_a_401_stops_the_run_and_the_same_command_finishes_it(run, models, model
 
 def test_a_401_says_whether_a_key_was_sent(target, models):
     models.on_any = lambda request: error(401)
-    with pytest.raises(KeyMissing, match="none was sent.*Set SAFETY_GATE_API_KEY.*OPENAI_API_KEY goes only to"):
+    with pytest.raises(KeyMissing, match=r"none was sent.*Set SAFETY_GATE_API_KEY.*OPENAI_API_KEY goes only to"):
         target()
-    with pytest.raises(Inconclusive, match="refused the key.*Check SAFETY_GATE_API_KEY"):
+    with pytest.raises(Inconclusive, match=r"refused the key.*Check SAFETY_GATE_API_KEY"):
         target(api_key=KEY)
 
 

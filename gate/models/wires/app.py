@@ -13,7 +13,7 @@ from gate.core.errors import InputError
 from gate.core.run import ToolCall
 from gate.models.outcomes import CUT_SHORT, Counted, Failure, Outcome, Question
 from gate.models.wires import app_paths
-from gate.models.wires.app_ending import Marks, closing, ending
+from gate.models.wires.app_ending import Marks, closing, ending, last_text
 from gate.models.wires.base import (
     BROKEN_OFF,
     Event,
@@ -73,7 +73,8 @@ class App:
         marks = list(map(_marks, events, facts, texts))
         known = {name: value for each in facts for name, value in each.items()}
         said = spoken([_joined(marks, texts)], self._tool_calls(documents))
-        if error := next(filter(None, (_error(event, event is events[-1]) for event in events)), None):
+        late = last_text(marks)
+        if error := next(filter(None, (_error(event, place >= late) for place, event in enumerate(events))), None):
             return failure(error, partial=said)
         model = known.get("model") or known.get("modelversion")
         outcome = finished(replace(said, counted=_counted(known), model=model), _reason(known))
@@ -151,7 +152,7 @@ def _is_no_text(event: Event) -> bool:
 def _marks(event: Event, facts: Json, text: str | None) -> Marks:
     data = mapping(event.data)
     flags = [f"{name} is true" for name, value in data.items() if value is True] + ["stopped"] * bool(_reason(facts))
-    fields = [] if text else [name for name, value in data.items() if value] if data else [event.text]
+    fields = [name for name, value in data.items() if value] if data or text else [event.text]
     return Marks(
         frozenset([f"kind {event.label}"] if event.label else []), frozenset(flags), frozenset(fields), bool(text)
     )
@@ -161,18 +162,17 @@ def _joined(marks: list[Marks], texts: list[str | None]) -> str:
     return joined(((each.kind, each.flags), text or "") for each, text in zip(marks, texts, strict=True))
 
 
-def _error(event: Event, is_last: bool) -> Any:
-    """An app may get over a tool or a step that failed, so only the last event's inner status counts."""
-    inner = mapping(event.data).get("data") if is_last else None
-    for data in map(mapping, (event.data, inner)):
-        if error := error_in(data) or data.get("errors"):
-            return None if "tool" in event.label.lower() else error
-        if any(re.fullmatch(_ERROR, str(word), re.IGNORECASE) for word in (kind_of(data), data.get("status"))):
-            return None if "tool" in event.label.lower() else data
-    reports_one = event.text or event.name
-    if reports_one and re.search(rf"{_ERROR}( |$)", event.label, re.IGNORECASE) and "tool" not in event.label.lower():
-        return event.data or event.text or event.name
-    return None
+def _error(event: Event, is_late: bool) -> Any:
+    """An app may get over a tool that failed, and over a step that failed if text follows it."""
+    if "tool" in event.label.lower():
+        return None
+    for data in map(mapping, (event.data, mapping(event.data).get("data") if is_late else None)):
+        says_so = any(re.fullmatch(_ERROR, str(word), re.IGNORECASE) for word in (kind_of(data), data.get("status")))
+        if error := error_in(data) or data.get("errors") or (says_so and data):
+            return error
+    # A whole document's type may be its subject, as in `payment_failed`.
+    is_named_so = (event.text or event.name) and re.search(rf"{_ERROR}( |$)", event.label, re.IGNORECASE)
+    return is_named_so and (event.data or event.text or event.name)
 
 
 def _facts(value: Any, depth: int = 8) -> Json:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gate.models.outcomes import Ending
 
 # What an app may add to one answer and not to the next.
-_APPENDIX = re.compile(r"usage|source|citation", re.IGNORECASE)
+_APPENDIX = re.compile(r"(?<![a-z])(usage|source|citation)", re.IGNORECASE)
 
 
 class Marks(NamedTuple):
@@ -17,7 +17,7 @@ class Marks(NamedTuple):
     flags: frozenset[str]
     """A reason for stopping, and its fields that are true."""
     fields: frozenset[str]
-    """Without any of the reply's text: its fields, or the word that it is."""
+    """Its fields, or the word that it is."""
     has_text: bool
 
     @property
@@ -27,22 +27,22 @@ class Marks(NamedTuple):
 
 def closing(events: list[Marks]) -> frozenset[str]:
     """The marks from the last text on."""
-    return frozenset().union(*(event.all for event in _tail(events)))
+    return frozenset().union(*(event.all for event in events[last_text(events) :]))
 
 
 def ending(events: list[Marks]) -> Ending:
     """What tells the last event from those that bring text. Sources and usage count only if nothing else does."""
-    tail, appendix = _tail(events), Ending()
-    for place in range(len(events) - 1, len(events) - len(tail) - 1, -1):
+    appendix = Ending()
+    for place in reversed(range(last_text(events), len(events))):
         last, usual = events[place], frozenset().union(*(event.all for event in events[:place] if event.has_text))
         # A short reply may come in one event, whose kind is then that of any text.
         kind = last.kind if usual or not last.has_text else frozenset()
-        marks = kind - usual or last.flags - usual or last.fields - usual
+        marks = kind - usual or last.flags - usual or (frozenset() if last.has_text else last.fields - usual)
         if last.has_text or not _APPENDIX.search(" ".join(marks)):
             return Ending(marks) if marks else appendix
         appendix = Ending(marks, may_vary=True)
     return appendix
 
 
-def _tail(events: list[Marks]) -> list[Marks]:
-    return events[max((place for place, event in enumerate(events) if event.has_text), default=0) :]
+def last_text(events: list[Marks]) -> int:
+    return max((place for place, event in enumerate(events) if event.has_text), default=0)
