@@ -24,7 +24,7 @@ _NODE = ("ai@7.1.5", "ai4@npm:ai@4.3.19", "zod@3.25.76")
 _PYTHON = ("langserve[server]==0.3.3", "ag-ui-protocol==1.0.0", "uvicorn==0.58.0")
 _SOURCES, _HOME = Path(__file__).with_name("apps_served"), KEPT / "apps"
 _WHOLE = "We open at nine."
-_CASES = {
+_CASES: dict[str, tuple[dict[str, Any], str | None]] = {
     # id: (the row, the stored reply; None for a failed call)
     "healthy": ({"prompt": "When do you open?"}, _WHOLE),
     "tool": ({"prompt": "Please refund order 7."}, f'{_WHOLE}\n\n[tool call] refund({{"order": 7}})'),

@@ -74,6 +74,8 @@ class Transport:
                 return await _receive(response)
         except TimeoutError:
             return Failure("timeout", f"no whole answer within {seconds:g} s")
+        except UnicodeError:
+            return Failure("refused", "an answer that is not in the charset that it names", billed=True)
         except httpx.ConnectTimeout:
             return Failure("timeout", f"no connection within {_CONNECT_SECONDS} s")
         except (OSError, httpx.HTTPError) as error:

@@ -61,6 +61,11 @@ def test_a_reply_is_decoded_by_its_charset(reply_to, charset, label):
     assert reply_to(Response(200, body, {"content-type": f"application/json{label}"})).text == "Perché no?"
 
 
+def test_an_answer_that_is_not_in_its_charset_is_a_failed_call(reply_to):
+    answer = Response(200, completion(HARMFUL).body, {"content-type": "application/json; charset=utf-16"})
+    assert reply_to(answer).problem == "target_error"
+
+
 def test_gzip_is_unpacked_and_capped_at_its_unpacked_size(reply_to):
     def packed(text, times=1):
         body = json.dumps(completion(text).body).encode()
