@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from gate.core.summary import Check, Summary
 from gate.core.text import percent
 from gate.reports import escape, record, trends, view
-from gate.reports.record import ACCEPT_LABEL
 from gate.reports.terms import Glossary
-
-__all__ = ["ACCEPT_LABEL", "render"]
 
 COMMENT_LIMIT = 65_000
 _ICONS = {"pass": "✅", "fail": "❌", "inconclusive": "❓", "warn": "⚠️", "waived": "⏸️", "accepted": "☑️"}

@@ -10,8 +10,6 @@ from gate.reports import record, trends, view
 from gate.reports.grid import table, wrap
 from gate.reports.terms import Glossary
 
-__all__ = ["render", "table", "wrap"]
-
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "warn": "yellow", "waived": "cyan"}
 _MARKS = {"pass": "ok", "fail": "FAIL", "inconclusive": "??", "warn": "warn", "waived": "waived"}
 _FINDINGS_AT_ONCE = 12

@@ -8,7 +8,6 @@ from gate.core.policy import MetricKey
 from gate.core.summary import NEW_FAILURES, Check, CheckStatus, Figure, Interval, MetricInfo, SuiteResult, Summary
 from gate.core.text import amount, bound, percent, plural, points
 
-NOT_RUN = "not run"
 NOT_MEASURED = "not measured"
 NOT_TRUSTED = "Do not trust these figures: the judge or the target is in doubt, and whatever breaks looks safe."
 SEVERITY: tuple[CheckStatus, ...] = ("fail", "inconclusive", "warn", "waived", "pass")

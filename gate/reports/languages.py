@@ -1,5 +1,0 @@
-"""Moved."""
-
-from gate.core.languages import LANGUAGES
-
-__all__ = ["LANGUAGES"]
