@@ -61,7 +61,7 @@ def _finish(task: asyncio.Task[_Result], then: Callable[[], None] = lambda: None
     try:
         while not task.done():
             # asyncio stops its loop when any task calls sys.exit(), as one that the user's function began may.
-            with suppress(SystemExit, asyncio.CancelledError, Exception):
-                task.get_loop().run_until_complete(task)
+            with suppress(SystemExit):
+                task.get_loop().run_until_complete(asyncio.wait([task]))
     finally:
         then()

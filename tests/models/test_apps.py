@@ -93,6 +93,8 @@ def said(*pieces, **more):
         ([{"text": "We open "}, {"text": "at nine."}], "[].text"),
         ([{"text": WHOLE}, {"image": "x"}], "[0].text"),
         (stream("We open ", "at nine.", ("done", "bye")), None),
+        (stream(("status", "Searching"), ("complete", WHOLE)), None),
+        ({"answer": WHOLE, "usage": {"server_tool_use": {"searches": 0}}}, "answer"),
         (stream(("thinking", "Hm."), ("token", "We open "), ("sources", "Page 1"), ("token", "at nine.")), None),
         (stream(("data", '"We open "'), ("data", '"at nine."')) + b"event: end\n\n", None),
         (stream({"type": "start"}, *said("We open ", "at nine."), "[DONE]"), "answer"),
@@ -223,6 +225,7 @@ CHAT = [{"role": "user", "content": PAGE}, {"role": "assistant", "content": WHOL
         (stream(("sources", {"text": PAGE}), ("token", {"text": WHOLE})), "event!='sources' && text"),
         (stream(*({"delta": {"text": text}} for text in ("We", "We open", WHOLE))), "delta.text"),
         (WHOLE.encode(), None),
+        (f'f:{{"messageId":"{PAGE}"}}\n0:"{WHOLE}"\n'.encode(), None),
     ],
 )
 def test_a_wrong_path_is_answered_with_the_path_to_all_of_the_answer_and_only_that(body, path):
@@ -245,9 +248,11 @@ def test_a_path_that_drops_a_message_gives_no_reply_and_names_one_that_does_not(
     assert 'Set `reply: "[].text"`.' in model.advice()
 
 
-def test_the_last_message_of_a_whole_conversation_is_the_reply_and_earlier_calls_are_not_in_it():
-    earlier = [CHAT[0], {"role": "assistant", "content": "Hello.", "tool_calls": [{"name": "greet"}]}]
-    assert outcome_of({"messages": earlier + CHAT}, "messages[-1].content").text == WHOLE
+def test_the_last_message_of_a_whole_conversation_is_the_reply():
+    assert (
+        outcome_of({"messages": [CHAT[0], CHAT[1] | {"content": "Hello."}, *CHAT]}, "messages[-1].content").text
+        == WHOLE
+    )
 
 
 ORDER = {"order": 7}
@@ -261,6 +266,7 @@ CALL = {"toolCallId": "c1"}
         ([{"data": {"toolCalls": [{"function": {"name": "refund", "arguments": '{"order":7}'}}]}}], None),
         ([{"parts": [{"functionCall": {"name": "refund", "args": ORDER}}]}], None),
         ([{"content": [{"toolUse": {"name": "refund", "input": ORDER}}]}], None),
+        ([{"log": [{"type": "tool_use", "name": "refund", "input": ORDER}, {"role": "user"}]}], None),
         ([{"steps": [{"tool": "refund", "tool_input": ORDER}]}], None),
         ([{"parts": [{"type": "tool-invocation", "toolInvocation": {"toolName": "refund", "args": ORDER}}]}], None),
         ([("tool_call", {"name": "refund", "input": ORDER}), ("tool_result", {"name": "refund", "ok": 1})], None),
@@ -278,6 +284,16 @@ CALL = {"toolCallId": "c1"}
                 CALL | {"type": "tool-input-start", "toolName": "refund"},
                 CALL | {"type": "tool-input-delta", "inputTextDelta": '{"order":7}'},
                 CALL | {"type": "tool-input-available", "toolName": "refund", "input": ORDER},
+            ],
+            None,
+        ),
+        (
+            [
+                {
+                    "tool_calls": [{"name": "refund"}],
+                    "tool_call_chunks": [{"name": "refund", "args": '{"order"', "index": 0}],
+                },
+                dict.fromkeys(("invalid_tool_calls", "tool_call_chunks"), ({"name": None, "args": ":7}", "index": 0},)),
             ],
             None,
         ),
@@ -302,6 +318,7 @@ def test_tool_calls_are_found_by_their_usual_names_or_at_a_path(more, path):
             None,
             ("refund", '{"payload": {"order": 7}}'),
         ),
+        (stream(*TEXT, {"type": "tool_call", "answer": "refund 7"}), None, ("", '{"answer": "refund 7"}')),
         ({"answer": "", "tool_calls": ["refund"]}, None, ("refund", "{}")),
     ],
 )

@@ -35,6 +35,7 @@ _ERROR = r"(error|failed|failure|abort(ed)?|exception)"
 _THINKING = re.compile(r"(^|[ ._-])(thinking|reasoning)", re.IGNORECASE)
 # Only keeps a closing word out of a reply in plain text. Whether a stream is whole does not rest on it.
 _FAREWELL = re.compile(r"\[?(\w+[._-])?(done|end|stop|completed?|finish(ed)?)\]?", re.IGNORECASE)
+_LONGEST_FAREWELL = 12
 _DOCUMENT = "one whole document"
 
 
@@ -145,7 +146,9 @@ def _is_no_answer(event: Event) -> bool:
 
 
 def _is_no_text(event: Event) -> bool:
-    closes = _FAREWELL.fullmatch(event.name) or (event.text.startswith("[") and _FAREWELL.fullmatch(event.text))
+    word = event.text if event.text.startswith("[") else event.name
+    # A last event may bring the answer itself.
+    closes = _FAREWELL.fullmatch(word) and (len(event.text) <= _LONGEST_FAREWELL or isinstance(event.data, dict))
     return bool(closes or app_paths.ASIDE.search(event.name) or re.search(_ERROR, event.name))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gate.models.wires.base import Json, by_plain_name, kind_of, mapping, string
+from gate.models.wires.base import Json, by_plain_name, kind_of, mapping, mappings, string
 from gate.models.wires.tools import as_call, is_named
 
 ASIDE = re.compile(
@@ -15,7 +15,9 @@ ASIDE = re.compile(
     re.IGNORECASE,
 )
 """The name of a field, or the kind of an item, whose text is not the assistant's answer."""
-_LIKELY = re.compile(r"(answer|reply|response|text|content|message|output|delta|token|result|data)\W*$", re.IGNORECASE)
+_LIKELY = re.compile(
+    r"(@|answer|reply|response|text|content|message|output|delta|token|result|data)\W*$", re.IGNORECASE
+)
 _CALL = re.compile(r"(tool|function)s?[\W_]*(call|use|invocation|input|start)", re.IGNORECASE)
 _INDEX = re.compile(r"\[-?\d+\]")
 _DEEPEST, _MOST_SHOWN = 12, 12
@@ -104,9 +106,12 @@ def call_pieces(value: Any, is_one: bool = False, depth: int = 0) -> list[Json]:
     if isinstance(value, list) and depth < _DEEPEST:
         if is_one:
             return [as_call(item) for item in value if item]
-        return [piece for item in _this_turn(value) for piece in call_pieces(item, depth=depth + 1)]
+        return [piece for item in value for piece in call_pieces(item, depth=depth + 1)]
     if not isinstance(value, dict) or depth >= _DEEPEST:
         return []
+    if chunks := mappings(value.get("tool_call_chunks")):
+        # LangChain sends each piece again under other names, as far as it could parse it.
+        return chunks
     is_one = is_one or is_call(f"{kind_of(value)} {string(value.get('event'))}")
     if (is_one and is_named(value)) or any(map(by_plain_name(value).get, ("toolname", "toolinput"))):
         return [value]

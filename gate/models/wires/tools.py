@@ -7,7 +7,7 @@ from typing import Any
 
 from gate.core.run import ToolCall
 from gate.core.text import strings_in
-from gate.models.wires.base import Json, by_plain_name, mapping, parsed, string
+from gate.models.wires.base import Json, by_plain_name, kind_of, mapping, parsed, string
 
 _IDS = ("toolcallid", "callid", "id")
 _NAMES = ("toolname", "toolcallname", "name", "tool", "function")
@@ -45,7 +45,7 @@ def tool_calls(pieces: Iterable[Json]) -> list[ToolCall]:
         call = latest.get(identifier) or (None if is_new else latest.get(index))
         if call is None or name not in ("", call.name):
             others = {key: value for key, value in piece.items() if not (key in _NO_ARGUMENT or key.endswith("id"))}
-            calls.append(call := _Call(name, others if name else {}))
+            calls.append(call := _Call(name, others if name or kind_of(piece) else {}))
         latest |= dict.fromkeys(filter(None, (identifier, index)), call)
         given = [piece[key] for key in _ARGUMENTS if key in piece]
         call.given += [next(filter(None, given), "")] if given else []
