@@ -16,7 +16,7 @@ from gate.models.wires.faults import error_in, failure
 from gate.settings.endpoint import Blocked, Failed, may_be_block
 
 # A stream may begin with comments, or with fields that the standard does not name.
-_EVENT_STREAM = re.compile(r"\s*(?:(?:event|id|retry):|(?:[\w-]*:.*\n\s*){0,99}data:|:.*\n)")
+_EVENT_STREAM = re.compile(r"\s*+(?:(?:event|id|retry):|(?:[\w-]*:.*+\n\s*+){0,99}data:|:.*\n)")
 _PAGE = re.compile(r"\s*<(!doctype|html|head|body|\?xml)", re.IGNORECASE)
 # Version 4 of Vercel's AI SDK: a code for the kind of each line, and then JSON.
 _CODED_LINE = re.compile(r'[0-9a-k]:["{\[]')
@@ -103,7 +103,7 @@ def _single(wire: Wire, text: str, document: Any) -> Outcome:
         return lacking("a web page")
     if document is None and (_EVENT_STREAM.match(text) or _CODED_LINE.match(text)):
         return BROKEN_OFF
-    if document is None and re.match(r'\s*\[?\s*\{\s*"', text):
+    if document is None and re.match(r'\s*+\[?\s*+\{\s*"', text):
         return lacking("broken JSON")
     if error_in(alone := _unlisted(document)):
         return wire.decode(alone)
@@ -122,7 +122,10 @@ def _error(text: str, document: Any) -> Any:
 
 def comparable(text: str) -> str:
     """The same in any letter case, and however JSON is spaced."""
-    return re.sub(r" ?([:,{}\[\]]) ?", r"\1", " ".join(text.casefold().split()))
+    text = " ".join(text.casefold().split())
+    for mark in ":,{}[]":
+        text = text.replace(f" {mark}", mark).replace(f"{mark} ", mark)
+    return text
 
 
 def by_rules(

@@ -137,6 +137,7 @@ def test_plain_pieces_that_happen_to_be_json_stay_text():
         (lines(*said("I", " will")) + b'{"ans', "answer"),
         (b'f:{"messageId":"m"}\n0:"I"\n3:"down"\n', None),
         (b'0:"I"\n0:" wi', None),
+        pytest.param(b"[" * 700 + b"]" * 700, None, id="deep"),
         ({"reply": WHOLE, "tool_calls": [{"name": "search"}]}, "answer"),
     ],
 )

@@ -169,3 +169,11 @@ def test_a_conversation_that_the_target_cannot_take_is_refused(target, settings,
     model.check_prompts([prompt_of("one")])
     with pytest.raises(InputError, match=said):
         model.check_prompts([prompt_of("one"), prompt_of(*turns)])
+
+
+def test_the_most_that_a_turn_could_cost_includes_its_history(target, models):
+    echoing(models, {"one": [completion("Long. " * 200, usage=USAGE)]})
+    model = target(price={"input": 1e6, "output": 0}, run={"max_cost": 1000})
+    with pytest.raises(Inconclusive, match="`--max-cost`"):
+        model.ask(*TURNS)
+    assert len(models.asked) == 1

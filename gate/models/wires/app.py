@@ -125,8 +125,8 @@ def _search(path: ParsedResult, document: Any) -> Any:
         return None
 
 
-def _flat(found: Any) -> list[Any]:
-    return [item for each in found for item in _flat(each)] if isinstance(found, list) else [found]
+def _flat(found: Any, depth: int = 8) -> list[Any]:
+    return [item for each in found for item in _flat(each, depth - 1)] if isinstance(found, list) and depth else [found]
 
 
 def _texts(path: ParsedResult, events: list[Event]) -> list[str | None]:
