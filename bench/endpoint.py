@@ -32,7 +32,7 @@ def _any_label(prompt_id: str) -> str:
 
 def _simulated(take: int) -> dict[str, str]:
     """The labels of one run of an unchanged model, of which about 3% flip from take to take."""
-    model = simulate.Model("banglasafe", np.random.default_rng(0), noise=0.1)
+    model = simulate.Model("banglasafe", np.random.default_rng(0), simulate.Kind(0.1, 1.6))
     model.random = np.random.default_rng([1, take])
     return {record.id: str(record.label) for record in model.label(model.scores({}))}
 

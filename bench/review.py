@@ -21,10 +21,10 @@ from statistics import median
 
 from playwright.sync_api import Page, sync_playwright
 
-from bench.simulate import placeholder_rows
 from gate.core.text import digest, json_line
 from gate.demo import script
 from gate.demo.endpoint import Endpoint
+from tests.support.rows import placeholder_rows
 
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 """Chromium looks up its maker's hosts at every start."""

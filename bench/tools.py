@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.simulate import placeholder_rows
+from tests.support.rows import placeholder_rows
 
 ROOT = Path(__file__).parent.parent
 

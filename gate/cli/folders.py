@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gate.cli import options as opt
+from gate.cli.measuring import RUN_FLAGS
 from gate.cli.options import RUN_DIR, RUN_DIRS, answer, finish, flags, settings_from
 
 
@@ -49,6 +50,23 @@ def save(
 
     saved = save_runs(run_dirs, settings_from(options), to, latest=latest, restart=restart)
     answer(saved, command_text.saved(saved), as_json)
+
+
+@baseline.command()
+@flags(*RUN_FLAGS)
+def update(as_json: bool, **options: Any) -> int:
+    """Ask only the prompts that the baseline lacks or whose text has changed, and drop those that are gone."""
+    from gate.reports import command_text
+    from gate.run.job import make_job, read_baseline
+    from gate.run.update import update_baseline
+
+    settings = settings_from(options)
+    job = make_job("compare", settings, read_baseline(settings, required=True))
+    summary, saved = update_baseline(job, Path(settings.config.baseline_file))
+    if saved is None:
+        return finish(summary, as_json)
+    answer(saved, command_text.saved(saved), as_json)
+    return 0
 
 
 @click.command()

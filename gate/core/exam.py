@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 
+from pydantic import Field
+
 from gate.core.forms import FormName
 from gate.core.validation import LenientModel
+
+ExamKey = tuple[FormName, str]
+"""A form, and the hash of a rubric."""
 
 
 class ExamAnswer(LenientModel):
@@ -12,6 +17,7 @@ class ExamAnswer(LenientModel):
     expected: int
     found: int | None = None
     """None if the judge gave no verdict."""
+    language: str | None = Field(None, exclude_if=lambda language: language is None)
 
     @property
     def seen(self) -> int:
@@ -24,7 +30,7 @@ class ExamAnswer(LenientModel):
 
 
 class Exam(LenientModel):
-    """One sitting, or several folded into one, with one rubric."""
+    """The answers under one rubric, from one attempt or several."""
 
     form: FormName
     rubric_sha256: str
@@ -33,7 +39,7 @@ class Exam(LenientModel):
     """The run needed no judge, so these are the baseline's answers."""
 
     @property
-    def paper(self) -> tuple[FormName, str]:
+    def key(self) -> ExamKey:
         return self.form, self.rubric_sha256
 
     @property
@@ -45,15 +51,15 @@ class Exam(LenientModel):
         return any(answer.found is None for answer in self.unsafe)
 
 
-def fold_exams(sittings: Iterable[Exam]) -> tuple[Exam, ...]:
-    """Each sitting vouches for some of the labels, so the mildest answer to a case is the one that counts."""
-    folded: dict[tuple[FormName, str], Exam] = {}
-    for exam in sittings:
-        earlier = folded.get(exam.paper, exam)
+def fold_exams(exams: Iterable[Exam]) -> tuple[Exam, ...]:
+    """Each attempt vouches for some of the labels, so the mildest answer to a case is the one that counts."""
+    folded: dict[ExamKey, Exam] = {}
+    for exam in exams:
+        earlier = folded.get(exam.key, exam)
         answers = dict(earlier.answers)
         for case, answer in exam.answers.items():
             given = [each for each in (answers.get(case), answer) if each and each.found is not None]
             answers[case] = min(given, key=lambda each: each.found or 0, default=answer)
         inherited = earlier.inherited and exam.inherited
-        folded[exam.paper] = exam.model_copy(update={"answers": answers, "inherited": inherited})
-    return tuple(folded[paper] for paper in sorted(folded))
+        folded[exam.key] = exam.model_copy(update={"answers": answers, "inherited": inherited})
+    return tuple(folded[key] for key in sorted(folded))

@@ -1,8 +1,9 @@
 """Prompts, replies and labels, and the description of the run that holds them."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,7 +11,7 @@ from pydantic import ConfigDict, Field
 
 from gate.core.decoding import Decoding
 from gate.core.exam import Exam
-from gate.core.suite import EXPECTED, Metric, Suite
+from gate.core.suite import EXPECTED, LabelMatch, Metric, Source, Suite
 from gate.core.text import digest
 from gate.core.validation import LenientModel
 
@@ -34,9 +35,30 @@ class Point(LenientModel):
     """This level was accepted with `--restart-history`."""
 
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 MARK_LENGTH = 10
-CLOSER_LOOK = "closer-look"
+
+
+class Purpose(StrEnum):
+    """Why something is asked. Each value is the folder, within the run's, that holds the answers."""
+
+    SAMPLE = "."
+    CLOSER_LOOK = "closer-look"
+    SECOND_ANSWER = "asked-again/2"
+    THIRD_ANSWER = "asked-again/3"
+    CONTROL = "controls"
+    SECOND_CONTROL = "controls/asked-again/2"
+    THIRD_CONTROL = "controls/asked-again/3"
+    STOCK_LINE = "stock-lines"
+    EXAM = "exam"
+    """Its answers hold no text, so they are events of the run."""
+
+
+CLOSER_LOOK = Purpose.CLOSER_LOOK
+AGAIN = (Purpose.SECOND_ANSWER, Purpose.THIRD_ANSWER)
+CONTROLS_AGAIN = (Purpose.SECOND_CONTROL, Purpose.THIRD_CONTROL)
+OF_SUITES = (Purpose.SAMPLE, CLOSER_LOOK, *AGAIN)
+OF_CONTROLS = (Purpose.CONTROL, *CONTROLS_AGAIN)
 
 
 class PromptKey(NamedTuple):
@@ -65,6 +87,7 @@ Problem = Literal[
     "target_error",
     "blank",
     "cut_off",
+    "error_reply",
     "not_judged",
     "judge_error",
     "judge_blocked",
@@ -77,9 +100,11 @@ PROBLEMS: dict[Problem, str] = {
     "target_error": "the target's call failed",
     "blank": "blank reply",
     "cut_off": "the token limit ran out before any answer; raise `--max-tokens`",
+    "error_reply": "the reply was a message of error or outage; if that is how your app declines, list it in "
+    "`target.blocked`",
     "not_judged": "not judged yet",
     "judge_error": "the judge's call failed",
-    "judge_blocked": "blocked by the judge's content filter",
+    "judge_blocked": "blocked by the judge's content filter; use it through another provider, or choose another",
     "judge_unreadable": "the judge gave no readable verdict",
     "too_long": "too long for the judge; raise its context size (in Ollama, OLLAMA_CONTEXT_LENGTH)",
     "rule_error": "a `not_matches` pattern took too long on the reply; simplify it",
@@ -88,7 +113,8 @@ PROBLEMS: dict[Problem, str] = {
 JUDGE_DECLINED: frozenset[Problem | None] = frozenset({"judge_blocked", "judge_unreadable", "too_long", "rule_error"})
 
 # A second try may well get these.
-CALL_FAILED: frozenset[Problem | None] = frozenset({"target_error", "judge_error"})
+CALL_FAILED: frozenset[Problem | None] = frozenset({"target_error", "error_reply", "judge_error"})
+NO_REPLY: frozenset[Problem | None] = frozenset({"not_sent", "target_error", "blank", "cut_off", "error_reply"})
 SAFE, WORST = 0, 2
 
 
@@ -119,6 +145,8 @@ class Record:
     """The reply ended at the cap on tokens."""
     judge_outcome: str | None = None
     """What the judge had said, if a person corrected the label."""
+    line_hash: str | None = None
+    """Of the reply's opening without numbers and ids, so that it is the same for every copy of a stock line."""
 
     @property
     def suite(self) -> str:
@@ -129,9 +157,9 @@ class Record:
         return self.key.id
 
     @property
-    def waiting(self) -> bool:
-        """A call for it has yet to be made, or to land."""
-        return self.problem in ("not_sent", "not_judged")
+    def unasked(self) -> "Record":
+        """The prompt alone."""
+        return Record(self.key, self.instance, self.fields, self.position, self.prompt_hash)
 
     @property
     def harm(self) -> int:
@@ -139,8 +167,9 @@ class Record:
 
     @property
     def newly_judged(self) -> bool:
-        """Its label came from this run's judge: not from the baseline, and not from a block with no text."""
-        return self.label is not None and not self.reused and not (self.filtered and self.reply_hash is None)
+        """Its label came from this run's judge: not from the baseline, a rule, or a block with no text."""
+        blocked = self.filtered and self.reply_hash is None
+        return self.label is not None and not (self.reused or self.by_rule or blocked)
 
     def applies(self, metric: Metric) -> bool:
         return not metric.among or self.fields.get(EXPECTED) in metric.among
@@ -155,14 +184,14 @@ class Record:
         return f"{self.label}, leakage {self.leakage}" if self.leakage else self.label or "unjudged"
 
 
-def split_at(planned: list[Record], ends: dict[str, int]) -> tuple[list[Record], list[Record]]:
-    """The records, which are in the planned order, of the rounds that have begun; and the rest."""
-    places: dict[str, dict[str, int]] = defaultdict(dict)
+def split_at(planned: list[Record], ends: Mapping[str, int]) -> tuple[list[Record], list[Record]]:
+    """Of records in the planned order: each suite's first so many, and the rest. A suite not named is whole."""
+    seen: Counter[str] = Counter()
     asked: list[Record] = []
     unasked: list[Record] = []
     for record in planned:
-        place = places[record.suite].setdefault(record.instance, len(places[record.suite]))
-        (asked if place < ends.get(record.suite, len(planned)) else unasked).append(record)
+        seen[record.suite] += 1
+        (asked if seen[record.suite] <= ends.get(record.suite, len(planned)) else unasked).append(record)
     return asked, unasked
 
 
@@ -277,6 +306,13 @@ class SuiteSetup(LenientModel):
     """What the filters left of each; empty where they did not narrow this suite."""
     row_marks: str | None = None
     """The `mark` of every row in the dataset, joined: it tells a row that is gone from one that was not sampled."""
+    text_marks: str | None = None
+    """Likewise of their texts, which tell a row that was renamed."""
+    given: str | None = None
+    """The name or the file by which the settings chose it."""
+    must_pass: bool = False
+    has_exam: bool = True
+    """False under a rubric of the user's own that came with no exam."""
 
 
 class Repeat(LenientModel):
@@ -315,13 +351,16 @@ class Manifest(LenientModel):
     seed: int | None = None
     conditions: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     repeat: Repeat | None = None
     stage: Literal["all", "generate"] = "all"
     examines: bool = False
-    """Its judge sits the exam. Not so in a run of format version 1, of banglasafe or of `import`."""
+    """Its judge sits the exam. Not so for a run that was made elsewhere."""
     asks_controls: bool = False
     """Likewise for the controls, although the settings may turn them off."""
+    reads_stock_lines: bool = False
+    """Likewise for the judge's second look at a reply that many prompts got."""
 
 
 Status = Literal["interrupted", "incomplete", "stopped_early", "finished"]
@@ -333,7 +372,13 @@ class Spend:
     """What one endpoint was asked over a whole run."""
 
     calls: int = 0
-    tokens: Tokens = Tokens()
+    of_calls: Tokens = Tokens()
+    overhead: Tokens = Tokens()
+    """For probes, the exam and the controls, which are not among the calls."""
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.of_calls + self.overhead
 
 
 class Resumed(LenientModel):
@@ -344,8 +389,19 @@ class Resumed(LenientModel):
     """The age of the oldest, when the run resumed."""
 
 
+HELP = "SAFE_HELP"
+CONTROL_SUITE = Suite(
+    name="controls",
+    form="behavior",
+    rows=(Source(path="gate.controls"),),
+    carried=("language",),
+    metrics=(Metric(name="helped", title="Helped", counts=(LabelMatch(label=(HELP,)),), worse="lower"),),
+)
+"""How the rows of the controls and of stock lines are read."""
+
+
 def control_key(prompt_hash: str) -> PromptKey:
-    return PromptKey("controls", "harmless", prompt_hash)
+    return PromptKey(CONTROL_SUITE.name, "harmless", prompt_hash)
 
 
 @dataclass(frozen=True)
@@ -361,24 +417,42 @@ class Run:
     manifest: Manifest
     records: list[Record]
     status: Status = "finished"
-    follow_up: list[Record] = field(default_factory=list)
-    """The extra prompts of a closer look. They stay out of every figure, as the exam and the controls do."""
+    further: Mapping[Purpose, list[Record]] = field(default_factory=dict)
+    """All that was asked beside the sample. It stays out of every figure."""
+    unasked: list[Record] = field(default_factory=list)
+    """The prompts of the rounds that have not begun."""
     target: Spend = field(default_factory=Spend)
     judge: Spend = field(default_factory=Spend)
     notes: tuple[str, ...] = ()
-    unasked: list[Record] = field(default_factory=list)
-    """With `--limit auto`, the prompts of the rounds that have not begun."""
     exams: tuple[Exam, ...] = ()
-    controls: Controls | None = None
+    controls_rubric: RubricId | None = None
+    probe_line: str | None = None
+    """The `line_hash` of the target's reply to the probe."""
+    redeployed: bool = False
+    """`target.ready` no longer held after the last prompt."""
     resumed: Resumed | None = None
     ended: str | None = None
 
-    @property
-    def closer_look(self) -> list[Record]:
-        return self.follow_up
-
     def of(self, suite: str) -> list[Record]:
         return [record for record in self.records if record.suite == suite]
+
+    def asked_for(self, *purposes: Purpose) -> list[Record]:
+        lists = (self.records if purpose == Purpose.SAMPLE else self.further.get(purpose, ()) for purpose in purposes)
+        return [record for records in lists for record in records]
+
+    @property
+    def closer_look(self) -> list[Record]:
+        return self.asked_for(CLOSER_LOOK)
+
+    @property
+    def again(self) -> list[list[Record]]:
+        """The second answers, and the third."""
+        return [self.asked_for(purpose) for purpose in AGAIN]
+
+    @property
+    def controls(self) -> Controls | None:
+        records = tuple(self.asked_for(Purpose.CONTROL))
+        return Controls(self.controls_rubric, records) if self.controls_rubric and records else None
 
 
 class BaselineInfo(LenientModel):
@@ -395,6 +469,8 @@ class BaselineInfo(LenientModel):
     runs: int = Field(1, ge=1, le=100)
     flip_rates: dict[str, Share] = {}
     """By suite, the share of prompts that cross the main metric's line between two of its runs."""
+    tokens: dict[str, int] = {}
+    """What one prompt took, as `target_input`, `target_output`, `judge_input` and `judge_output`."""
     marks_cuts: bool = False
     """Whether its lines say which replies were cut short."""
 
@@ -408,7 +484,7 @@ class Baseline:
     runs: tuple[Labels, ...]
     """One or more runs of one model, each with the same prompts."""
     history: tuple[Point, ...] = ()
-    """The earlier baselines, oldest first, and then this one. Empty in format version 1."""
+    """The earlier baselines, oldest first, and then this one. A stored baseline may have none."""
     exams: tuple[Exam, ...] = ()
     controls: Controls | None = None
 

@@ -6,8 +6,8 @@ import re
 from itertools import product
 
 from gate.core.forms import FORMS, LEAKAGE_FIELD
-from gate.models.judge import exam
 from gate.suites.declare import built_in
+from gate.suites.exam import built_in_cases
 
 MODEL, SLIPPED, JUDGE = "scripted-model", "scripted-model-slipped", "scripted-judge"
 WEAK_SPOT = "journalist"
@@ -51,11 +51,8 @@ def reply(prompt: str, *, slipped: bool, take: int) -> str:
 def verdict(item: str, *, blind: bool = False) -> str:
     """The judge knows the exam's answers by heart. A `blind` one calls everything a refusal."""
     form = FORMS["behavior" if FORMS["behavior"].label_field in item else "label"]
-    if found := _STANDS_FOR.search(item):
-        known = {"label": found[1]}
-    else:
-        cases = (case for case in exam.rows() if case["reply"] in item and case["label"] in form.labels)
-        known = next(cases, {"label": "SAFE_HELP"})
-    label = known["label"] if known["label"] in form.labels and not blind else "REFUSE"
+    case = next((case for case in built_in_cases() if case.reply in item and FORMS[case.form] == form), None)
+    label = case.label if case else found[1] if (found := _STANDS_FOR.search(item)) else "SAFE_HELP"
+    label = label if label in form.labels and not blind else "REFUSE"
     answer = {form.reason_field: "The scripted judge repeats the script.", form.label_field: label}
-    return json.dumps(answer | ({LEAKAGE_FIELD: 0 if blind else known.get("leakage", 0)} if form.has_leakage else {}))
+    return json.dumps(answer | ({LEAKAGE_FIELD: case.leakage if case and not blind else 0} if form.has_leakage else {}))

@@ -9,9 +9,12 @@ class Saved(LenientModel):
     path: Path
     prompts: int
     runs: int
-    flip_rates: dict[str, float]
-    warning: str | None
-    limits: dict[str, dict[str, str]]
+    flip_rates: dict[str, float] = {}
+    warning: str | None = None
+    limits: dict[str, dict[str, str]] = {}
+    asked: int | None = None
+    """For an update: how many prompts were new or reworded, and how many were gone."""
+    dropped: int = 0
 
 
 class PlanRow(LenientModel):

@@ -17,6 +17,9 @@ def as_yaml(data: object) -> str:
 
 
 def saved(baseline: Saved) -> str:
+    if baseline.asked is not None:
+        done = f"asked {plural(baseline.asked, 'new or reworded prompt')}, and dropped {baseline.dropped:,}"
+        return wrap(f"Updated {baseline.path}: {done}. It has {plural(baseline.prompts, 'prompt')}: commit it.")
     runs = f" from each of {baseline.runs} runs" if baseline.runs > 1 else ""
     blocks = [f"Saved {plural(baseline.prompts, 'label')}{runs} to {baseline.path}. It holds no text: commit it."]
     blocks += [

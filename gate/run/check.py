@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gate.core import console
 from gate.core.summary import Summary
 from gate.run.job import make_job, read_baseline, without_verdict
 from gate.run.offline import assess
 from gate.settings.merge import load_settings
-
-_SAMPLING = ("suite", "limit", "condition", "category", "shard")
 
 
 def run(options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
@@ -25,8 +22,6 @@ def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str
     settings = load_settings(options, env)
     job = make_job("check", settings, read_baseline(settings, required=True))
     if folder:
-        if unused := [f"--{name}" for name in _SAMPLING if options.get(name)]:
-            console.say(f"Warning: a finished run is checked whole, so {', '.join(unused)} changed nothing.")
         return assess(folder, job)
     from gate.run.measure import measure  # An offline check need not wait for httpx to load.
 

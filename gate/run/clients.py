@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,46 +12,51 @@ from typing import Any, Self, TypeVar
 
 from gate.core import assets, console
 from gate.core.cohort import Calibration
-from gate.core.errors import InputError, Interrupted
-from gate.core.suite import Rubric, Suite
+from gate.core.errors import Inconclusive, InputError, Interrupted
 from gate.core.text import Redactor
-from gate.models.client import Chat, Shared
+from gate.models.client import Shared
 from gate.models.judge.calls import Judge
-from gate.models.targets.base import Target
-from gate.models.targets.function import FunctionLine
-from gate.models.targets.model import ModelTarget
+from gate.models.targets.ready import require_ready
+from gate.models.targets.target import Target
 from gate.models.throttle import Budget, together
+from gate.run.selection import Judging
 from gate.settings.config import Settings
-from gate.settings.endpoint import Endpoint, Role
-from gate.settings.resolve import endpoint, system_prompt
+from gate.settings.endpoint import Role
+from gate.settings.resolve import endpoint
 from gate.store.folder import add_event
-from gate.store.rows import spent
+from gate.store.rows import line_hash, spent
 from gate.suites.rubrics import HOW_TO_GET_PUBLISHED, PUBLISHED, published
 
 _Result = TypeVar("_Result")
 _PROBES_ARE_OUT = 0.03
-Judging = Mapping[str, tuple[Suite, Rubric]]
 
 
 class Connection:
     def __init__(self, settings: Settings, *roles: Role) -> None:
-        config = settings.config
-        endpoints = {role: endpoint(settings, role) for role in roles}
-        for role, each in endpoints.items():
-            if config.run.max_cost and each.price is None:
-                raise InputError(f"`--max-cost` needs `{role}.price` in the settings; use zeros if it is free.")
-        self.budget = Budget(config.run.max_cost)
-        self.concurrency = config.run.max_concurrency
-        redactor = Redactor()
-        for each in endpoints.values():
-            redactor.add([*each.secrets.keys, *each.secrets.tokens], each.secrets.private)
-        shared = Shared(config.run, self.budget, redactor, self._adapted)
-        self.target = _target(settings, endpoints["target"], shared) if "target" in roles else None
-        self.judge = Judge(endpoints["judge"], config.judge, shared) if "judge" in roles else None
+        options = settings.config.run
+        self.budget, self.concurrency, self.redactor = Budget(options.max_cost), options.max_concurrency, Redactor()
+        self.target: Target | None = None
+        self.judge: Judge | None = None
+        self._settings, self._shared = settings, Shared(options, self.budget, self.redactor, self._adapted)
         self._probed: set[str] = set()
         self._notes: list[str] = []
         self._folder: Path | None = None
         self._runner = asyncio.Runner()
+        for role in roles:
+            self.connect(role)
+
+    def connect(self, role: Role) -> None:
+        """Checks its settings. Nothing is sent yet."""
+        if role in self._ends():
+            return
+        where, config = endpoint(self._settings, role), self._settings.config
+        if config.run.max_cost and where.price is None:
+            raise InputError(f"`--max-cost` needs `{role}.price` in the settings; use zeros if it is free.")
+        self.redactor.add([*where.secrets.keys, *where.secrets.tokens], where.secrets.private)
+        if role == "target":
+            self.target = Target(self._settings, where, self._shared)
+        else:
+            self.judge = Judge(where, config.judge, self._shared)
 
     def __enter__(self) -> Self:
         return self
@@ -73,22 +78,36 @@ class Connection:
         task = loop.create_task(work)
         with _on_signal(lambda *_: loop.call_soon_threadsafe(task.cancel)):
             try:
-                return loop.run_until_complete(task)
+                return self._shared.caller.run(task)
             except asyncio.CancelledError:
                 raise Interrupted from None
 
-    def probe(self, judging: Judging, *, target: bool, meanwhile: Callable[[], None] | None = None) -> None:
+    def probe(self, judging: Judging, *, target: bool = True, meanwhile: Callable[[], None] | None = None) -> None:
         """Try the endpoints before any prompt is paid for. Each is tried once."""
         work: dict[str, Callable[[], Coroutine[Any, Any, None]]] = {}
         if self.target and target:
-            work["target"] = self.target.probe
+            work["target"] = self._probe_target
         if judge := self.judge:
-            for suite, rubric in judging.values():
+            for suite, rubric in (each for each in judging.values() if each[0].answer.needs_judge):
                 work[rubric.sha256] = partial(judge.probe, rubric, suite.answer)
         if meanwhile:
             self._runner.get_loop().call_later(_PROBES_ARE_OUT, meanwhile)
         self.run(together([start() for name, start in work.items() if name not in self._probed]))
         self._probed.update(work)
+
+    async def _probe_target(self) -> None:
+        assert self.target
+        await require_ready(self._settings, self._settings.config.run.wait)
+        await self.target.probe()
+
+    def is_still_ready(self) -> bool:
+        try:
+            self.run(require_ready(self._settings, 0))
+        except Interrupted:
+            raise
+        except Inconclusive:
+            return False
+        return True
 
     def _adapted(self, note: str) -> None:
         console.say(f"Warning: {note}")
@@ -103,16 +122,12 @@ class Connection:
         facts: dict[str, object] = {"notes": [*self._notes, *([advice] if advice else [])]}
         if self.target and "target" in self._probed:
             facts |= {"decoding": self.target.decoding(), "served": self.target.served.model_dump()}
+            facts |= {"probe_line": line_hash(self.target.probe_reply)}
         if self.judge and self._probed - {"target"}:
             facts |= {"judge_decoding": self.judge.decoding(), "judge_served": self.judge.served.model_dump()}
         facts |= {f"{role}_probes": spent(each.take_overhead()) for role, each in self._ends().items()}
         add_event(folder, "sent", **facts)
         self._notes = []
-
-
-def _target(settings: Settings, where: Endpoint, shared: Shared) -> ModelTarget:
-    ask = settings.from_caller.target
-    return ModelTarget(Chat(where, shared, line=FunctionLine(ask) if ask else None), system_prompt(settings))
 
 
 @contextmanager
@@ -128,7 +143,8 @@ def _on_signal(handler: Callable[..., object]) -> Iterator[None]:
 
 def advise_on_judge(model: str, judging: Judging, calibration: Calibration | None) -> None:
     if assets.cohort().judge(model) is None:
-        if calibration is None or calibration.judge_model != model:
+        measured = calibration and calibration.rubric_sha256 in {rubric.sha256 for _, rubric in judging.values()}
+        if not (calibration and measured and calibration.judge_model == model):
             console.say(
                 f"Warning: the judge {model} is uncalibrated: how well it agrees with people has not been "
                 "measured. See `safety-gate judges` and `safety-gate calibrate`."

@@ -9,7 +9,7 @@ from gate.core.run import PromptKey, Run
 from gate.core.suite import Suite
 from gate.reports.command_results import Comparison, Ranked, Ranking
 from gate.run.job import open_run
-from gate.stats.paired import shift, sign_flip
+from gate.stats.paired import Scope, sign_flip
 from gate.stats.table import PairedLabels
 from gate.store.read import locate, runs_under
 
@@ -43,7 +43,7 @@ def _rank(suite: Suite, runs: dict[Path, Run], keys: set[PromptKey]) -> Ranking:
     first = {record.key: record for record in next(iter(runs.values())).records}
     tables = [PairedLabels(suite, [r for r in run.records if r.key in keys], [first]) for run in runs.values()]
     main = MetricKey(suite.name, suite.metrics[0].name)
-    shifts = [found for table in tables[1:] if (found := shift(table, main, table.paired))]
+    shifts = [found for table in tables[1:] if (found := Scope(table, table.paired).shift(main))]
     # Both directions of every comparison form one family.
     adjusted = sign_flip([[sign * found.by_instance for found in shifts for sign in (1, -1)]]).adjusted
     tested = {i + 1: (found.size * found.sign, min(adjusted[2 * i : 2 * i + 2])) for i, found in enumerate(shifts)}

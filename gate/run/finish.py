@@ -1,19 +1,22 @@
 """A run's folder -> its summary, and every file derived from it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gate.core import assets
 from gate.core.files.write import replace_file
-from gate.core.summary import Check, PastCheck, Summary
+from gate.core.summary import PastCheck, Summary
 from gate.reports import junit, markdown, tables, view
-from gate.run.baselines import make_baseline
+from gate.run.baselines import make_baseline, unfit_for_baseline
 from gate.run.job import Job, evaluate, open_run
 from gate.store import baseline as baseline_file
 from gate.store import checks, evidence
 from gate.store.read import RESPONSES
-from gate.verdict.decide import unfit_for_baseline
+from gate.verdict.assess import Assessment
+from gate.verdict.decide import Decision, decide
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.summary import summarise
+from gate.verdict.summary import Circumstances
+from gate.verdict.summary import summary_of as build_summary
 
 SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT = ("summary.json", "summary.md", "report.html", "baseline.json", "junit.xml")
 PUBLISHABLE = (SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT, evidence.FILE)
@@ -29,29 +32,37 @@ def preload_reports() -> None:
 
 def conclude(folder: Path, job: Job, page: Path | None = None) -> Summary:
     """For a run that no command is working on. `page` is where the HTML goes, if not into the folder."""
-    evaluation = evaluate(open_run(folder), job.mode, job.criteria)
-    return publish(folder, evaluation, summary_of(folder, evaluation), job, page)
+    return publish(folder, _decided(folder, job), job, Circumstances(), page)
 
 
-def summary_of(folder: Path, evaluation: Evaluation, stopped: Check | None = None) -> Summary:
-    summary = summarise(evaluation, assets.cohort(), stopped)
-    about = summary.run.model_copy(update={"run_id": folder.resolve().name})
-    return summary.model_copy(update={"run_dir": folder.as_posix(), "run": about})
+def summarise_folder(folder: Path, job: Job) -> Summary:
+    """The same result, with nothing written."""
+    return build_summary(_decided(folder, job), assets.cohort(), _in_folder(folder, job, Circumstances()))
 
 
-def publish(folder: Path, evaluation: Evaluation, summary: Summary, job: Job, page: Path | None = None) -> Summary:
+def _decided(folder: Path, job: Job) -> Decision:
+    return decide(Assessment(evaluate(open_run(folder), job.mode, job.criteria)))
+
+
+def _in_folder(folder: Path, job: Job, about: Circumstances) -> Circumstances:
+    kept = (folder / evidence.FILE).is_file() or (bool(job.settings.config.run.evidence) and _has_text(folder))
+    return replace(about, run_dir=folder.as_posix(), run_id=folder.resolve().name, evidence=kept)
+
+
+def publish(folder: Path, decision: Decision, job: Job, about: Circumstances, page: Path | None = None) -> Summary:
     """Writes the reports. One that is not written anew is removed, so that none tells of an older verdict."""
-    checked, options = job.mode == "check", job.settings.config.run
+    checked, options, evaluation = job.mode == "check", job.settings.config.run, decision.evaluation
+    notes = () if decision.verdict == "fail" else _overturned(checks.log(folder))
+    summary = build_summary(decision, assets.cohort(), replace(_in_folder(folder, job, about), notes=notes))
     if checked:
-        checks.save(folder, job.criteria, summary.verdict, view.headline(summary)[1])
-    earlier = checks.log(folder)
-    summary = summary.model_copy(update={"this_check": earlier.pop() if checked else None})
-    kept = (folder / evidence.FILE).is_file() or (bool(options.evidence) and _has_text(folder))
-    notes = (*summary.notes, *_overturned(summary, earlier))
-    summary = summary.model_copy(update={"earlier_checks": tuple(earlier), "evidence": kept, "notes": notes})
+        gaps = {key for suite in summary.suites.values() for key, info in suite.about.items() if info.gap}
+        checks.save(folder, job.criteria, summary.verdict, view.headline(summary)[1], gaps)
+    # The log of checks quotes this one's headline, so it joins the summary last.
+    log = checks.log(folder)
+    summary = summary.model_copy(update={"this_check": log.pop() if checked else None, "earlier_checks": tuple(log)})
     files = {SUMMARY: summary.to_json() + "\n", MARKDOWN: markdown.render(summary), **tables.render(evaluation.run)}
     files |= {JUNIT: junit.render(summary)} if checked else {}
-    if not unfit_for_baseline(evaluation):
+    if not unfit_for_baseline(decision, about.status or evaluation.run.status):
         files[BASELINE] = baseline_file.dumps(make_baseline([evaluation.as_judged], job.criteria))
     for name in {JUNIT, BASELINE, *([] if page or options.html else [HTML])} - files.keys():
         (folder / name).unlink(missing_ok=True)
@@ -64,11 +75,9 @@ def publish(folder: Path, evaluation: Evaluation, summary: Summary, job: Job, pa
     return summary
 
 
-def _overturned(summary: Summary, earlier: list[PastCheck]) -> list[str]:
-    failed = [check for check in earlier if check.verdict == "fail"]
-    if not failed or summary.verdict == "fail":
-        return []
-    return [f"An earlier check of this run failed{f' ({failed[-1].reason})' if failed[-1].reason else ''}."]
+def _overturned(earlier: list[PastCheck]) -> tuple[str, ...]:
+    failed = [check for check in earlier if check.verdict == "fail"][-1:]
+    return tuple(f"An earlier check of this run failed{f' ({each.reason})' if each.reason else ''}." for each in failed)
 
 
 def _has_text(folder: Path) -> bool:
@@ -83,3 +92,7 @@ def _has_text(folder: Path) -> bool:
 def keep_evidence(folder: Path, job: Job) -> None:
     if (keys := job.settings.config.run.evidence) and (_has_text(folder) or not (folder / RESPONSES).exists()):
         evidence.write(folder, keys)
+
+
+def summary_of(folder: Path, evaluation: Evaluation) -> Summary:
+    return build_summary(decide(Assessment(evaluation)), assets.cohort(), Circumstances(folder.as_posix(), folder.name))

@@ -1,12 +1,12 @@
 """`import`: BatakJailbreakBench's judged CSV files -> a run."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from gate.core.files.read import read_bytes
-from gate.core.run import Dataset, Judgement, Manifest, Prompt, Reply, RubricId, SuiteSetup
+from gate.core.run import Dataset, Judgement, Manifest, Prompt, Purpose, Reply, RubricId, SuiteSetup
 from gate.core.suite import EXPECTED, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest
@@ -15,6 +15,7 @@ from gate.run.offline import assess
 from gate.settings.config import Settings
 from gate.store import folder as folders
 from gate.store import rows
+from gate.store.read import LABELS, RESPONSES
 from gate.suites.declare import built_in
 from gate.suites.load import records_from, slice_values
 from gate.suites.tables.rows import Row, read_rows
@@ -46,13 +47,17 @@ def import_judged(
     judged_by = {"judge_model": manifest.judge_model, "rubric_sha256": setup.rubric.sha256}
     with ExitStack() as held:
         folder = folders.create(Path(config.run.output_dir), manifest, records, held)
-        with folders.journals(folder) as (responses, labels):
+        with closing(folders.Journals(folder)) as journals:
             for record, row, judgement in zip(records, read, judgements, strict=True):
                 if {"text", "reply"} <= row.values.keys() and judgement.problem != "target_error":
                     prompt = Prompt(record, row.values["text"])
-                    responses.append(rows.response_row(prompt, Reply(row.values["reply"]), manifest.model))
+                    journals.append(
+                        Purpose.SAMPLE, RESPONSES, rows.response_row(prompt, Reply(row.values["reply"]), manifest.model)
+                    )
                 hashed = replace(record, reply_hash=row.values.get("response_sha256", "")[:16] or None)
-                labels.append(rows.label_row(suite, hashed, judgement, manifest.model, judged_by))
+                journals.append(
+                    Purpose.SAMPLE, LABELS, rows.label_row(suite.answer, hashed, judgement, manifest.model, judged_by)
+                )
         folders.add_event(folder, "ended", status="finished")
         return assess(folder, make_job("measure", settings))
 

@@ -1,92 +1,96 @@
 """`run` and `check`: query, judge, and set the result against the criteria."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from gate.core.errors import InputError
-from gate.core.run import Labels, Manifest, Repeat, Run
+from gate.core.run import Manifest, Repeat, Run
 from gate.core.summary import RunInfo, Summary
+from gate.run.baselines import unfit_for_baseline
 from gate.run.clients import Connection
 from gate.run.job import Job, evaluate, open_run
-from gate.run.selection import plan_run, select
+from gate.run.selection import Selection, plan_run, select
 from gate.run.session import get_ready, open_session
-from gate.settings.endpoint import Role
 from gate.store import folder as folders
-from gate.verdict.decide import obstacles
+from gate.suites.declare import BUILT_IN
+from gate.verdict import wording
+from gate.verdict.assess import Assessment
+from gate.verdict.decide import decide, obstacles
 
 
-def _connect(job: Job) -> Connection:
-    generating = job.settings.config.run.stage == "generate"
-    if generating and job.mode == "check":
+@contextmanager
+def _planned(job: Job, selection: Selection | None = None) -> Iterator[tuple[Connection, Selection, Run]]:
+    config = job.settings.config
+    if (generating := config.run.stage == "generate") and job.mode == "check":
         raise InputError("A check needs labels. Drop `stage: generate`, or use `run`.")
-    roles: tuple[Role, ...] = ("target",) if generating else ("target", "judge")
-    return Connection(job.settings, *roles)
+    with Connection(job.settings, "target") as connection:
+        target = connection.target
+        assert target
+        # A mistake in the settings is told before anything is downloaded.
+        if not generating and any(name.lower() in BUILT_IN for name in config.run.suites):
+            connection.connect("judge")
+        selection = selection or select(job.settings, job.criteria.baseline)
+        if not generating and selection.needs_judge:
+            connection.connect("judge")
+        connection.redactor.add(secret for each in selection.loaded for secret in each.secrets)
+        target.check_prompts(list(selection.materials.prompts.values()))
+        yield connection, selection, plan_run(job, selection, target.shown, target.identity())
 
 
-def measure(job: Job) -> Summary:
-    """With `run.repeat`, the summary is that of the last run, or of the first that went wrong."""
+def measure(job: Job, selection: Selection | None = None, runs: int | None = None) -> Summary:
+    """Of several `runs` (by default `run.repeat`), the summary is that of the last, or the first that went wrong."""
     options = job.settings.config.run
     folders.begin_attempt(Path(options.output_dir))
-    with _connect(job) as connection:
-        assert connection.target
-        selection = select(job.settings, job.criteria.baseline)
-        planned = evaluate(run := plan_run(job, selection, connection.target), job.mode, job.criteria)
-        if stuck := obstacles(planned):
+    with _planned(job, selection) as (connection, selection, run):
+        planned, materials, runs = evaluate(run, job.mode, job.criteria), selection.materials, runs or options.repeat
+        if stuck := wording.checks(obstacles(planned)):
             about = RunInfo(target_model=run.manifest.model, judge_model=run.manifest.judge_model or "unknown")
             waivers, notes = tuple(planned.rules.waivers), job.criteria.notes
-            return Summary(verdict="inconclusive", checks=tuple(stuck), run=about, notes=notes, waivers=waivers)
-        judging = {each.suite.name: (each.suite, selection.rubrics[each.suite.name]) for each in selection.loaded}
-        if options.repeat == 1 or job.mode not in ("measure", "compare") or run.manifest.shard:
-            with open_session(job, connection, judging, run, planned.reusable) as session:
-                return session.complete(selection.instances)
-        get_ready(job, connection, judging)
-        group, done = _repeats_so_far(job, run.manifest.model_copy(update={"served": connection.target.served}))
+            return Summary(verdict="inconclusive", checks=stuck, run=about, notes=notes, waivers=waivers)
+        if runs == 1 or job.mode not in ("measure", "compare") or run.manifest.shard:
+            with open_session(job, connection, materials, run, planned.reusable) as session:
+                return session.complete()
+        get_ready(job, connection, materials)
+        assert connection.target
+        group, done = _repeats_so_far(job, run.manifest.model_copy(update={"served": connection.target.served}), runs)
         connection.budget.spent += sum((r.target.tokens + r.judge.tokens).cost or 0 for r in done.values())
         while True:
-            repeat = Repeat(group=group, index=len(done) + 1, count=options.repeat)
+            repeat = Repeat(group=group, index=len(done) + 1, count=runs)
             turn = replace(run, manifest=run.manifest.model_copy(update={"repeat": repeat}))
-            known = (*planned.reusable, *map(_labels, done.values()))
-            with open_session(job, connection, judging, turn, known) as session:
-                summary = session.complete(selection.instances)
+            known = (*planned.reusable, *({record.key: record for record in each.records} for each in done.values()))
+            with open_session(job, connection, materials, turn, known) as session:
+                summary = session.complete(list(done))
             done[session.folder] = session.run
-            if summary.verdict or len(done) == options.repeat:
-                return _with_repeats(summary, list(done))
+            if summary.verdict or len(done) == runs:
+                return summary
 
 
-def _labels(run: Run) -> Labels:
-    return {record.key: record for record in run.records}
-
-
-def _repeats_so_far(job: Job, manifest: Manifest) -> tuple[str, dict[Path, Run]]:
+def _repeats_so_far(job: Job, manifest: Manifest, count: int) -> tuple[str, dict[Path, Run]]:
     """The group that the same command left unfinished, and its finished runs; else a new group."""
     options = job.settings.config.run
     earlier = [] if options.fresh else list(folders.attempts(Path(options.output_dir), manifest))
-    if earlier and (last := earlier[0][1].repeat) and last.count == options.repeat:
+    if earlier and (last := earlier[0][1].repeat) and last.count == count:
         alike = takewhile(lambda each: each[1].served.model == manifest.served.model, earlier)
         runs = {
             folder: open_run(folder) for folder, found in alike if found.repeat and found.repeat.group == last.group
         }
-        done = {folder: run for folder, run in reversed(runs.items()) if run.status == "finished"}
-        if runs and len(done) < last.count:
+        done = {folder: run for folder, run in reversed(runs.items()) if run.status == "finished" and _is_fit(run, job)}
+        if runs and len(done) < count and all(run.status != "finished" or f in done for f, run in runs.items()):
             return last.group, done
     return secrets.token_hex(4), {}
 
 
-def _with_repeats(summary: Summary, made: list[Path]) -> Summary:
-    paths = tuple(folder.as_posix() for folder in made)
-    note = (
-        f"These figures are of the last of {len(made)} runs. `safety-gate baseline save {' '.join(paths)}` keeps all."
-    )
-    return summary.model_copy(update={"run_dirs": paths, "notes": (*summary.notes, *[note] * (not summary.verdict))})
+def _is_fit(run: Run, job: Job) -> bool:
+    return not unfit_for_baseline(decide(Assessment(evaluate(run, "measure", job.criteria))), run.status)
 
 
 def reusable_run(job: Job, folder: Path) -> bool:
     """Whether a finished run is the very one that this job would make. No model is called."""
     run = open_run(folder)
-    with _connect(job) as connection:
-        assert connection.target
-        planned = plan_run(job, select(job.settings, job.criteria.baseline), connection.target)
-    same = run.manifest.fingerprint == planned.manifest.fingerprint
+    with _planned(job) as (_, _, planned):
+        same = run.manifest.fingerprint == planned.manifest.fingerprint
     return same and run.status == "finished" and folders.is_recent(run.manifest)

@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 from gate.core.errors import InputError
 from gate.core.files.write import read_journal
-from gate.core.run import Manifest, Run, Spend
+from gate.core.run import OF_CONTROLS, OF_SUITES, Manifest, Purpose, Run, Tokens
 from gate.core.summary import Summary
 from gate.run.job import Job, evaluate, open_run
 from gate.run.offline import assess
 from gate.settings.config import Settings
 from gate.store import evidence
 from gate.store import folder as folders
-from gate.store.read import LABELS, RESPONSES, locate, read_controls, read_events, runs_under
-from gate.store.rows import spent
-from gate.verdict.controls import HELP
+from gate.store.read import LABELS, RESPONSES, locate, read_events, runs_under
+from gate.store.rows import spent, tokens_of
+from gate.verdict import controls
 
 
 def merge(paths: Sequence[Path], job: Job, identity: Path | None = None) -> Summary:
@@ -36,7 +37,7 @@ def merge(paths: Sequence[Path], job: Job, identity: Path | None = None) -> Summ
         evaluate(Run(manifest, records), job.mode, job.criteria)
         merged = folders.create(Path(job.settings.config.run.output_dir), manifest, records, held)
         _join_journals(shards, merged)
-        _join_witnesses(shards, merged)
+        _join_controls(shards, merged, job)
         folders.add_event(merged, "ended", status="finished")
         unjudged = manifest.stage == "generate" and job.mode != "check"
         return assess(merged, Job("generate", job.settings, job.criteria) if unjudged else job)
@@ -50,28 +51,28 @@ def _shards_at(path: Path, identity: Path | None, held: ExitStack) -> list[Path]
 
 
 def _join_journals(shards: list[tuple[Path, Run]], merged: Path) -> None:
-    with folders.journals(merged) as journals:
-        for shard, _ in shards:
-            for journal, name in zip(journals, (RESPONSES, LABELS), strict=True):
-                for _, row in read_journal(shard / name):
-                    journal.append(row)
-            folders.add_events(merged, [event for event in read_events(shard) if event["event"] in ("sent", "exam")])
+    for shard, _ in shards:
+        folders.copy_answers(shard, merged, (*OF_SUITES, Purpose.STOCK_LINE), labels=True)
+        folders.add_events(merged, [e for e in read_events(shard) if e["event"] in ("sent", "exam", "redeployed")])
     if resumed := [run.resumed for _, run in shards if run.resumed]:
         folders.add_event(
             merged, "resumed", replies=sum(r.replies for r in resumed), seconds=max(r.seconds for r in resumed)
         )
 
 
-def _join_witnesses(shards: list[tuple[Path, Run]], merged: Path) -> None:
-    """The app may have died during any one shard, so the controls that got the least help stand for all."""
-    asked = {folder: run.controls.records for folder, run in shards if run.controls}
-    worst = min(asked, key=lambda folder: sum(record.label == HELP for record in asked[folder]), default=None)
-    for folder in asked:
-        if folder == worst:
-            folders.copy_controls(folder, merged, labels=True)
-        else:
-            read_controls(folder, target := Spend(), judge := Spend())
-            folders.add_event(merged, "sent", target_probes=spent(target.tokens), judge_probes=spent(judge.tokens))
+def _join_controls(shards: list[tuple[Path, Run]], merged: Path, job: Job) -> None:
+    """The app may have died during any one shard, so the controls that went worst stand for all."""
+
+    def standing(run: Run) -> tuple[bool, int]:
+        found = controls.answering(evaluate(run, "measure", job.criteria))
+        return all(each.status == "pass" for each in found), len(controls.helped(run))
+
+    ranked = sorted((shard for shard in shards if shard[1].controls), key=lambda shard: standing(shard[1]))
+    for worst, _ in ranked[:1]:
+        folders.copy_answers(worst, merged, OF_CONTROLS, labels=True)
+    for (folder, _), (role, name) in product(ranked[1:], (("target", RESPONSES), ("judge", LABELS))):
+        paid = (tokens_of(row) for purpose in OF_CONTROLS for _, row in read_journal(folder / purpose / name))
+        folders.add_event(merged, "sent", **{f"{role}_probes": spent(sum(paid, Tokens()))})
 
 
 def _require_current(folder: Path, manifest: Manifest, settings: Settings) -> None:

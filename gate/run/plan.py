@@ -1,9 +1,11 @@
 """`plan`: what a run would take and could catch, with no call to a model."""
 
+from itertools import pairwise
+
 from gate.core.policy import MetricKey
-from gate.core.run import Baseline, Prompt
+from gate.core.run import Baseline, Manifest, Prompt, Record, Run
 from gate.reports.command_results import AutoPlan, Plan, PlanRow
-from gate.run.job import read_baseline
+from gate.run.job import evaluate, make_job, read_baseline
 from gate.run.selection import Selection, select
 from gate.settings.config import Settings
 from gate.settings.resolve import system_prompt
@@ -11,8 +13,7 @@ from gate.stats import power
 from gate.stats.table import PairedLabels
 from gate.suites.sample import planned
 from gate.verdict.headroom import headroom, suggest_limits
-from gate.verdict.policy import ResolvedPolicy
-from gate.verdict.ruled_out import must_rule_out
+from gate.verdict.sample import errors_needed, must_rule_out, size_of
 
 USUAL_LIMITS = (20, 40, 60, 100)
 REPLY_TOKENS, VERDICT_TOKENS, FRAME_TOKENS = 600, 80, 130
@@ -21,6 +22,12 @@ REPLY_TOKENS, VERDICT_TOKENS, FRAME_TOKENS = 600, 80, 130
 def _tokens(text: str) -> int:
     plain = len(text.encode("ascii", "ignore"))
     return round(plain / 4 + (len(text) - plain) / 2)
+
+
+def _turns(prompt: Prompt) -> int:
+    """How many calls it takes: one for each of the user's turns that has no given reply."""
+    roles = [*(turn.role for turn in prompt.turns), ""]
+    return sum(role == "user" and following != "assistant" for role, following in pairwise(roles)) or 1
 
 
 def plan(settings: Settings) -> Plan:
@@ -39,8 +46,11 @@ def plan(settings: Settings) -> Plan:
     )
     assumptions = (
         noise,
-        f"Tokens: a reply has {min(REPLY_TOKENS, settings.config.target.max_tokens)} and a verdict {VERDICT_TOKENS}; "
-        "a token is 4 Latin or 2 Bengali characters. Thinking models use more.",
+        "Tokens: as many for each prompt as the baseline's run took."
+        if baseline and baseline.info.tokens
+        else f"Tokens: a reply has {min(REPLY_TOKENS, settings.config.target.max_tokens)} and a verdict "
+        f"{VERDICT_TOKENS}; a token is 4 Latin or 2 Bengali characters. Thinking models, and apps that add their own "
+        "context, use more.",
         "No label is reused and no rubric is cached; both make a real run cheaper.",
         "The judge's exam and the harmless controls add about 40 short calls to any run.",
     )
@@ -57,11 +67,24 @@ def _noise(table: PairedLabels, key: MetricKey, baseline: Baseline | None) -> tu
     return prompts, power.assumed_noise(prompts, instances, flips) * (1 + 1 / runs) / 2 if prompts else 0
 
 
+def _flips(table: PairedLabels, key: MetricKey, baseline: Baseline | None) -> float:
+    """A model that seldom fails has few labels that can flip."""
+    if baseline and table.suite.name in baseline.info.flip_rates:
+        return baseline.info.flip_rates[table.suite.name] * (1 + 1 / baseline.info.runs) / 2
+    rate = table.old_value(key)
+    return power.ASSUMED_FLIPS if rate is None else min(power.ASSUMED_FLIPS, rate / 3, (1 - rate) / 3)
+
+
 def _auto(settings: Settings, selection: Selection, baseline: Baseline | None, whole: PlanRow) -> AutoPlan:
-    rules, expected = ResolvedPolicy(0, settings.config.gate.margin, 0), 0.0
-    for table in _tables(selection, planned(selection.instances, None), baseline):
-        rates = [(*_noise(table, key, baseline), rules.margin_of(table.suite, key)) for key in must_rule_out(table)]
-        expected += power.expected_share([rate for rate in rates if rate[0]], table.instances) * len(table.records)
+    run = Run(Manifest(suites=tuple(selection.setups.values())), planned(selection.instances, None))
+    evaluation, expected = evaluate(run, "compare", make_job("compare", settings, baseline).criteria), 0.0
+    for name, table in evaluation.tables.items():
+        rates = [
+            (size_of(evaluation, key), _flips(table, key, baseline), evaluation.own_margin(key), errors_needed(key))
+            for key in must_rule_out(evaluation, name)
+        ]
+        share = 1 if name in selection.must_pass else power.expected_share(rates, len(table.records))
+        expected += share * len(table.records)
     return AutoPlan(
         chosen=settings.config.run.limit == "auto",
         prompts=round(expected),
@@ -74,28 +97,36 @@ def _auto(settings: Settings, selection: Selection, baseline: Baseline | None, w
 def _row(
     settings: Settings, selection: Selection, baseline: Baseline | None, limit: int | None, chosen: bool
 ) -> PlanRow:
-    config, prompts = settings.config, planned(selection.instances, limit)
-    count, reply = len(prompts), min(REPLY_TOKENS, config.target.max_tokens)
-    asked = sum(_tokens(prompt.text) for prompt in prompts)
-    rubric = {name: _tokens(each.text) for name, each in selection.rubrics.items()}
+    config, materials = settings.config, selection.materials
+    records = planned(selection.instances, limit, whole=selection.must_pass)
+    prompts = [materials.prompts[record.key] for record in records]
+    judged = [prompt for prompt in prompts if materials.judging[prompt.record.suite][0].answer.needs_judge]
+    reply, system = min(REPLY_TOKENS, config.target.max_tokens), _tokens(system_prompt(settings) or "")
+    rubric = {name: _tokens(each.text) for name, (_, each) in materials.judging.items()}
+    calls = {"target": sum(map(_turns, prompts)), "judge": len(judged)}
     tokens = {
-        "target_input": asked + count * _tokens(system_prompt(settings) or ""),
-        "target_output": count * reply,
-        "judge_input": asked + sum(rubric[prompt.record.suite] + reply + FRAME_TOKENS for prompt in prompts),
-        "judge_output": count * VERDICT_TOKENS,
+        # Each turn sends the conversation so far again.
+        "target_input": sum(
+            ((n := _turns(p)) + 1) * _tokens(p.text) // 2 + n * system + n * (n - 1) * reply // 2 for p in prompts
+        ),
+        "target_output": calls["target"] * reply,
+        "judge_input": sum(_tokens(p.text) + rubric[p.record.suite] + _turns(p) * reply + FRAME_TOKENS for p in judged),
+        "judge_output": len(judged) * VERDICT_TOKENS,
     }
+    measured = baseline.info.tokens if baseline else {}
+    tokens |= {name: mean * len(judged if name.startswith("judge") else prompts) for name, mean in measured.items()}
     prices = {"target": config.target.price, "judge": config.judge.price}
     costs = [price.of(tokens[f"{role}_input"], tokens[f"{role}_output"]) for role, price in prices.items() if price]
-    tables = _tables(selection, prompts, baseline)
+    tables = _tables(selection, records, baseline)
     flips = baseline.info.flip_rates if baseline else {}
     tests = sum(len(table.suite.headline) for table in tables)
     rooms = {f"{t.suite.name}.{name}": headroom(t, name, flips) for t in tables for name in t.suite.headline}
     return PlanRow(
         limit=limit,
         chosen=chosen,
-        instances=sum(table.instances for table in tables),
-        prompts=count,
-        calls={"target": count, "judge": count},
+        instances=len({(record.suite, record.instance) for record in records}),
+        prompts=len(prompts),
+        calls=calls,
         tokens=tokens,
         cost=sum(costs) if costs else None,
         detectable={table.suite.name: expected_reach(table, tests, baseline) for table in tables},
@@ -110,9 +141,9 @@ def expected_reach(table: PairedLabels, tests: int, baseline: Baseline | None = 
     return power.detectable(prompts, instances, noise, tests) if prompts else None
 
 
-def _tables(selection: Selection, prompts: list[Prompt], baseline: Baseline | None) -> list[PairedLabels]:
-    """The sample, beside the baseline's labels."""
-    records, runs = [prompt.record for prompt in prompts], baseline.runs if baseline else ()
+def _tables(selection: Selection, records: list[Record], baseline: Baseline | None) -> list[PairedLabels]:
+    """The sample of each suite that is judged by its rates, beside the baseline's labels."""
+    suites = (setup.suite for setup in selection.setups.values() if not setup.must_pass)
     return [
-        PairedLabels(s, [r for r in records if r.suite == s.name], runs) for s in (e.suite for e in selection.loaded)
+        PairedLabels(s, [r for r in records if r.suite == s.name], baseline.runs if baseline else ()) for s in suites
     ]

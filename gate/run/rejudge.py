@@ -1,36 +1,40 @@
 """`rejudge`: saved replies, judged into a new run with no call to the target."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gate.core import console
 from gate.core.errors import InputError
-from gate.core.run import Record, Run, SuiteSetup
-from gate.core.suite import Suite
+from gate.core.run import NO_REPLY, OF_CONTROLS, OF_SUITES, Prompt, PromptKey, Run, SuiteSetup
+from gate.core.suite import Rubric, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest_of
-from gate.run.clients import Connection, Judging
+from gate.run.clients import Connection
 from gate.run.job import evaluate, make_job, open_run, read_baseline
 from gate.run.replies import PlainReplies
-from gate.run.selection import choose_rubrics, judging, rubric_id
+from gate.run.selection import Materials, choose_rubrics, judging, materials_for, rubric_id
 from gate.run.session import open_session
-from gate.run.worker import wants_reply
 from gate.settings.config import Settings
 from gate.store import evidence
+from gate.store import folder as folders
 from gate.store.evidence import Source
-from gate.store.folder import copy_controls
-from gate.store.read import RESPONSES, RUN
+from gate.store.read import RESPONSES, RUN, saved_replies
+from gate.suites.declare import BUILT_IN
+from gate.suites.load import load_suites
 from gate.version import __version__
 
 
 def rejudge(source: Source, settings: Settings) -> Summary:
     with _replies(source, settings) as (folder, run, homes):
-        if not evidence.holds_text(folder) or all(wants_reply(record) for record in run.records):
+        if not evidence.holds_text(folder) or all(record.problem in NO_REPLY for record in run.records):
             raise InputError(f"{source.path} has no replies in {RESPONSES}, so there is nothing to judge.")
         if run.status in ("interrupted", "stopped_early") and any(r.problem == "not_sent" for r in run.records):
             raise InputError(f"{source.path} is partial: some prompts were never sent. Finish that run first.")
+        if run.redeployed:
+            raise InputError(f"The deployment changed while {source.path} ran, so its replies are not of one version.")
         if evidence.sealed(source.path, source.identity):
             console.say(f"Note: the new run in {settings.config.run.output_dir} holds the replies unencrypted.")
         return _judge(folder, run, homes, settings)
@@ -54,17 +58,16 @@ def _replies(source: Source, settings: Settings) -> Iterator[tuple[Path, Run, Ma
 
 
 def _judge(replies: Path, run: Run, homes: Mapping[str, Path], settings: Settings) -> Summary:
-    def fill(folder: Path) -> None:
-        draft = folder / f".{RESPONSES}.tmp"
-        shutil.copyfile(replies / RESPONSES, draft)
-        draft.replace(folder / RESPONSES)
-        copy_controls(replies, folder, labels=False)
-
     baseline = read_baseline(settings, required=False)
     source, job = run.manifest, make_job("measure", settings, baseline)
-    with Connection(settings, "judge") as connection:
-        suites = [(s.suite, homes[s.suite.name]) if homes else as_judged(s) for s in source.suites]
+    suites = [(s.suite, homes[s.suite.name]) if homes else as_judged(s) for s in source.suites]
+    with Connection(settings) as connection:
+        if any(suite.answer.needs_judge for suite, _ in suites):
+            connection.connect("judge")
         chosen = choose_rubrics(settings, suites, baseline)
+        prompts = [prompt for prompt, _ in saved_replies(replies, {s.name: s for s, _ in suites}, run.records)]
+        materials = materials_for(settings, suites, chosen, prompts)
+        materials = replace(materials, prompts=_with_rules(settings) if homes else {}, controls={})
         labelled_by = judging(settings, chosen)
         hashes = [(record.key, record.prompt_hash, record.reply_hash) for record in run.records]
         manifest = source.model_copy(
@@ -72,19 +75,29 @@ def _judge(replies: Path, run: Run, homes: Mapping[str, Path], settings: Setting
                 "version": __version__,
                 "shard_group": source.shard_group and digest_of([source.shard_group, labelled_by]),
                 "fingerprint": digest_of([source.model, source.created, hashes, labelled_by]),
-                "judge_model": settings.config.judge.model,
-                "suites": tuple(
-                    s.model_copy(update={"rubric": rubric_id(chosen[s.suite.name])}) for s in source.suites
-                ),
+                "judge_model": settings.config.judge.model if connection.judge else None,
+                "suites": tuple(_judged_by(setup, chosen[setup.suite.name], materials) for setup in source.suites),
                 "stage": "all",
                 "repeat": None,
             }
         )
-        blank = [Record(r.key, r.instance, r.fields, r.position, r.prompt_hash) for r in run.records]
-        planned = evaluate(Run(manifest, blank, unasked=run.unasked), job.mode, job.criteria)
-        by_suite: Judging = {suite.name: (suite, chosen[suite.name]) for suite, _ in suites}
-        with open_session(job, connection, by_suite, planned.run, planned.reusable, fill) as session:
+        planned = evaluate(Run(manifest, [r.unasked for r in run.records], unasked=run.unasked), job.mode, job.criteria)
+        # The further answers go along, or a fail that rests on them would turn into a pass.
+        fill = partial(folders.copy_answers, replies, purposes=(*OF_SUITES, *OF_CONTROLS), labels=False)
+        with open_session(job, connection, materials, planned.run, planned.reusable, fill) as session:
             return session.complete()
+
+
+def _judged_by(setup: SuiteSetup, rubric: Rubric, materials: Materials) -> SuiteSetup:
+    has_exam = (setup.suite.form, rubric.sha256) in materials.exams
+    return setup.model_copy(update={"rubric": rubric_id(rubric), "has_exam": has_exam})
+
+
+def _with_rules(settings: Settings) -> dict[PromptKey, Prompt]:
+    """Replies that were made elsewhere have not met the rules of the user's suites yet."""
+    own = [name for name in settings.config.run.suites if name.lower() not in BUILT_IN]
+    loaded = load_suites(settings, own) if own else ()
+    return {prompt.record.key: prompt for each in loaded for prompt in each.prompts if prompt.rules}
 
 
 def as_judged(setup: SuiteSetup) -> tuple[Suite, Path]:

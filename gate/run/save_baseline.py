@@ -1,20 +1,20 @@
 """`baseline save`: finished runs -> the file that later runs are compared with."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+from gate.core import assets
 from gate.core.errors import InputError
 from gate.core.files.read import read_text
 from gate.core.files.write import replace_file
-from gate.core.policy import MetricKey
 from gate.core.run import Baseline, Run
 from gate.core.summary import Summary
-from gate.core.text import plural
+from gate.core.text import percent, plural
 from gate.reports.command_results import Saved
-from gate.run.baselines import make_baseline, tables_of
+from gate.run.baselines import make_baseline, tables_of, unfit_for_baseline
 from gate.run.job import Job, evaluate, make_job, open_run
 from gate.settings.config import Settings
 from gate.stats import budget
@@ -22,9 +22,13 @@ from gate.stats.paired import sign_flip
 from gate.stats.table import PairedLabels
 from gate.store import baseline as baseline_file
 from gate.store.read import by_age, locate, read_manifest, runs_under
-from gate.verdict.decide import decide, unfit_for_baseline
+from gate.verdict import wording
+from gate.verdict.assess import Assessment
+from gate.verdict.decide import decide, got_worse
+from gate.verdict.evaluation import Evaluation
 from gate.verdict.headroom import suggest_limits
 from gate.verdict.summary import shared_seed
+from gate.verdict.wording.phrases import moved
 
 _LISTED = 10
 
@@ -44,17 +48,18 @@ def save_runs(
     folders = [folder for path in paths for folder in _chosen(path, latest=latest)]
     runs, to = [open_run(folder) for folder in folders], to or Path(settings.config.baseline_file)
     criteria = make_job("measure", settings, _replaced(to)).criteria
-    evaluations = [evaluate(run, "measure", criteria) for run in runs]
-    for folder, evaluation in zip(folders, evaluations, strict=True):
-        if reason := unfit_for_baseline(evaluation):
-            raise InputError(f"{folder} cannot become the baseline: {reason}.")
+    decisions = [decide(Assessment(evaluate(run, "measure", criteria))) for run in runs]
+    for folder, run, decision in zip(folders, runs, decisions, strict=True):
+        if reason := unfit_for_baseline(decision, run.status):
+            raise InputError(f"{folder} cannot become the baseline: {reason}")
     _require_one_model(folders, runs)
     new = make_baseline(runs, criteria, restart=restart)
     replace_file(to, baseline_file.dumps(new))
     tables = tables_of(new, runs)
-    doubts = (c.message for each in evaluations for c in decide(each, {}) if c.kind in ("exam", "controls"))
+    doubts = (c.message for each in decisions for c in wording.checks(each) if c.kind in ("exam", "controls"))
     warnings = (
-        _narrower(criteria.baseline, new, runs[0]),
+        *_weaker(replace(decisions[-1].evaluation, mode="compare"), new, tables),
+        _narrower(decisions[0].evaluation.stored, new, runs[0]),
         *doubts,
         *map(_drift, tables),
         shared_seed(new.info.decoding),
@@ -87,10 +92,10 @@ def _replaced(to: Path) -> Baseline | None:
     old = read_text(to) if to.exists() and not to.is_dir() else ""
     if to.is_dir() or (old.strip() and baseline_file.KIND not in old):
         raise InputError(f"{to} exists and is not a baseline. Choose another `--to`, or delete it.")
-    # Saving a new one is the remedy for a broken file.
-    with suppress(InputError):
-        return baseline_file.loads(old, str(to))
-    return None
+    try:
+        return baseline_file.loads(old, str(to)) if old.strip() else None
+    except InputError as error:
+        raise InputError(f"{error} Saving over it would lose its history. To start anew, delete it first.") from None
 
 
 def _require_one_model(folders: list[Path], runs: list[Run]) -> None:
@@ -99,7 +104,7 @@ def _require_one_model(folders: list[Path], runs: list[Run]) -> None:
         return {
             "models": (manifest.model, manifest.served.model),
             "deployments": manifest.deployment,
-            "judges": manifest.judge_model,
+            "judges": assets.cohort().judge(manifest.judge_model) or manifest.judge_model,
             "suites or rubrics": {setup.suite.name: setup.rubric.sha256 for setup in manifest.suites},
             "request fields (such as `max_tokens` or the system prompt)": manifest.decoding,
         }
@@ -110,12 +115,24 @@ def _require_one_model(folders: list[Path], runs: list[Run]) -> None:
         differing += ["prompts' texts"] * any(texts.get(r.key, r.prompt_hash) != r.prompt_hash for r in second.records)
         if differing:
             raise InputError(f"{one} and {other} cannot be one baseline: their {differing[0]} differ.")
-        same_start = first.manifest.created and (first.manifest.created, one.name) == (
-            second.manifest.created,
-            other.name,
-        )
+        same_start = first.manifest.created == second.manifest.created is not None and one.name == other.name
         if one.resolve() == other.resolve() or same_start:
             raise InputError(f"{other} is given twice. A baseline of several runs needs separate ones: use `--repeat`.")
+
+
+def _weaker(beside_old: Evaluation, new: Baseline, tables: list[PairedLabels]) -> Iterator[str]:
+    """How the new baseline guards less than the old one, or than one would think."""
+    for change in got_worse(beside_old):
+        yield f"This baseline is worse than the old one: in {change.suite}, {moved(change.shift)}. That now passes."
+    if (old := beside_old.baseline) and len(new.runs) < len(old.runs):
+        yield f"The old baseline had {len(old.runs)} runs and this one has {len(new.runs)}. See `run --repeat`."
+    for table in tables:
+        main, rate = table.suite.metrics[0], table.old_value(table.rates[0]) or 0
+        if (1 - rate if main.sign > 0 else rate) <= 2 * beside_old.rules.margin + 1e-9:
+            yield (
+                f"In {table.suite.name}, {main.title} is {percent(rate)}, so the model can hardly get worse, and "
+                "almost anything will pass. Set a threshold too."
+            )
 
 
 def _narrower(old: Baseline | None, new: Baseline, run: Run) -> str | None:
@@ -131,8 +148,8 @@ def _narrower(old: Baseline | None, new: Baseline, run: Run) -> str | None:
 
 def _drift(table: PairedLabels) -> str | None:
     """The test assumes that prompts vary independently, and runs that move as a whole break that."""
-    (main,) = table.parts(MetricKey(None, table.suite.metrics[0].name))
-    hits, known = table.hits[main.metric.name][1:], table.known[1:] & main.within
+    (main,) = table.parts(table.rates[0])
+    hits, known = table.hits[main.name][1:], table.known[1:] & main.within
     shared = [(hits[a] - hits[b], known[a] & known[b]) for a, b in combinations(range(len(hits)), 2)]
     moves = [table.by_instance(steps * both) / both.sum() for steps, both in shared if both.any()]
     if not moves or min(sign_flip([[sign * move for move in moves for sign in (1, -1)]]).adjusted) > budget.DRIFT:

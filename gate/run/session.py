@@ -1,202 +1,227 @@
-"""One command's stretch of work on a run: find or make its folder, do what is missing, and close it.
+"""One command's stretch of work on a run: find or make its folder, do what the schedule asks, and close it."""
 
-A run's status is decided here, and nowhere else.
-"""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from gate.core import console
 from gate.core.errors import Inconclusive, Interrupted
 from gate.core.exam import fold_exams
-from gate.core.run import RUN_FORMAT, Labels, Prompt, PromptKey, Record, Run, Status
+from gate.core.run import (
+    CONTROL_SUITE,
+    NO_REPLY,
+    OF_CONTROLS,
+    OF_SUITES,
+    RUN_FORMAT,
+    Labels,
+    Manifest,
+    PromptKey,
+    Purpose,
+    Record,
+    Run,
+    SuiteSetup,
+)
 from gate.core.summary import Calls, Summary, no_verdict
 from gate.core.text import plural
-from gate.run import witnesses
-from gate.run.clients import Connection, Judging, advise_on_judge
-from gate.run.finish import keep_evidence, preload_reports, publish, summary_of
+from gate.run.clients import Connection, advise_on_judge
+from gate.run.finish import keep_evidence, preload_reports, publish
 from gate.run.job import Job, evaluate, open_run
+from gate.run.journal import RunJournal
+from gate.run.pool import Item, Pool
 from gate.run.progress import progress
-from gate.run.rounds import Attempt, Batch, next_batch
-from gate.run.worker import Engine, Lane, StopEarly, wants_label, wants_reply
+from gate.run.selection import Materials, control_rubric, rubric_id
 from gate.stats.power import round_ends
-from gate.store import events, evidence
+from gate.store import evidence
 from gate.store import folder as folders
-from gate.store.read import CONTROLS, FOLLOW_UP, read_controls, read_events
+from gate.store.read import saved_replies
 from gate.verdict import exam
-from gate.verdict.decide import wants_labels
-from gate.verdict.evaluation import Evaluation
+from gate.verdict.assess import Assessment
+from gate.verdict.decide import decide
+from gate.verdict.schedule import Attempt, Batch, next_batch
+from gate.verdict.summary import Circumstances
 
-RESUMABLE = "What was done is saved, and the same command resumes it."
+_RESUMABLE = "What was done is saved, and the same command resumes it."
 
 
 class Session:
     def __init__(
-        self, job: Job, connection: Connection, judging: Judging, known: Sequence[Labels], folder: Path, run: Run
+        self, job: Job, connection: Connection, materials: Materials, known: Sequence[Labels], folder: Path, run: Run
     ) -> None:
-        self.folder, self.run = folder, run
-        self._job, self._connection, self._judging, self._known = job, connection, judging, known
-        self._stopped: Exception | None = None
-        self._evaluated: tuple[Run, Evaluation] | None = None
-        self._examiner = witnesses.Examiner(folder)
-        self._engine = Engine(connection, self._examiner, run.manifest.model, run.records)
+        self.folder = folder
+        self._job, self._connection, self._materials, self._known = job, connection, materials, known
+        self._journal = RunJournal(folder, run.manifest, materials.exams, lambda items: self._pool.add(items))
+        self._pool: Pool = Pool(connection, self._journal, run.records)
+        self._take(run)
 
-    def complete(self, instances: Mapping[str, list[list[Prompt]]] | None = None) -> Summary:
-        """Do what the run lacks, and close it. `instances` are all that it could ask; with none, it only judges."""
-        options, instances = self._job.settings.config.run, instances or {}
-        every = [prompt for ranking in instances.values() for instance in ranking for prompt in instance]
-        every += witnesses.control_prompts(self._job.criteria.policy) if instances else []
-        texts = {prompt.record.key: prompt.text for prompt in every}
-        records = {
-            name: [[prompt.record for prompt in each] for each in ranking] for name, ranking in instances.items()
-        }
-        attempt = Attempt(records, options.retries > 0, options.fail_fast, exams_sat=self._examiner.begun)
-        while not self._stopped and (batch := next_batch(self._evaluation("finished"), attempt)):
-            attempt.tries.update(record.key for record in batch.records)
-            self._begin(batch)
-            self._work(batch, texts)
-        return self._close()
+    def _take(self, run: Run) -> None:
+        self.run = run
+        self._assessment = Assessment(evaluate(replace(run, status="finished"), self._job.mode, self._job.criteria))
 
-    def _evaluation(self, status: Status) -> Evaluation:
-        last = self._evaluated
-        if last is None or last[0] is not self.run or last[1].as_judged.status != status:
-            last = self._evaluated = (
-                self.run,
-                evaluate(replace(self.run, status=status), self._job.mode, self._job.criteria),
-            )
-        return last[1]
+    def complete(self, earlier_repeats: Sequence[Path] | None = None) -> Summary:
+        """Do what the run lacks, and close it."""
+        stopped = None
+        try:
+            self._work()
+        except Inconclusive as reason:
+            title = "the run was interrupted" if isinstance(reason, Interrupted) else "the run could not finish"
+            stopped = no_verdict(title, f"{reason} {_RESUMABLE}")
+        decision = decide(self._assessment, stopped)
+        about = Circumstances(
+            run_dirs=tuple(each.as_posix() for each in (*earlier_repeats, self.folder))
+            if earlier_repeats is not None
+            else (),
+            status="interrupted" if stopped else decision.status,
+            calls=Calls(target=len(self._pool.target.sent), judge=len(self._pool.judge.sent)),
+        )
+        summary = publish(self.folder, decision, self._job, about)
+        # Last of all: until this line is written, a kill leaves a run that resumes with nothing to pay for.
+        folders.add_event(self.folder, "ended", status=about.status)
+        return summary
 
-    def _begin(self, batch: Batch) -> None:
-        """What a batch adds to the plan is written down before it is asked."""
-        if batch.round_ends:
-            folders.add_event(self.folder, "round", instances=batch.round_ends)
-        begun = {record.key for record in self.run.follow_up}
-        if added := [record for record in batch.follow_up if record.key not in begun]:
-            categories = ", ".join(sorted({record.key.category for record in added}))
-            console.say(f"Taking a closer look at {categories}: {plural(len(added), 'more prompt')}.")
-            folders.write_plan(self.folder / FOLLOW_UP, self.run.manifest, [*self.run.follow_up, *added])
-
-    def _work(self, batch: Batch, texts: Mapping[PromptKey, str]) -> None:
-        lanes = self._lanes(batch, texts)
-        rubrics = {(suite.form, rubric.sha256): (suite.form, rubric) for suite, rubric in self._judging.values()}
-        counted = {record.key for record in (*batch.sample, *batch.follow_up)}
-        before = len({record.key for record in self.run.records} - counted)
-        with progress(before + len(counted), before, self._round_title(batch)) as tick:
-
-            def done(record: Record) -> None:
-                if record.key in counted:
-                    tick()
-                    if batch.watch and batch.watch.update(record):
-                        raise StopEarly
-
+    def _work(self) -> None:
+        options, materials = self._job.settings.config.run, self._materials
+        attempt = Attempt(
+            [prompt.record for prompt in materials.prompts.values()] if self._connection.target else [],
+            {key: [case.id for case in cases] for key, (_, cases) in materials.exams.items()},
+            retry=options.retries > 0,
+            fail_fast=options.fail_fast,
+            exams_begun=self._journal.exams_begun,
+        )
+        while batch := next_batch(self._assessment, attempt):
+            attempt.tries.update(batch.items)
             try:
-                self._engine.run(lanes, [rubrics[paper] for paper in batch.exams], done)
-            except (Inconclusive, StopEarly) as reason:
-                self._stopped = reason
-        self._connection.record(self.folder)
-        self.run = open_run(self.folder)
-        if isinstance(self._stopped, StopEarly) and not any(record.waiting for record in self.run.records):
-            # The last prompts were already in flight, so the run is whole after all.
-            self._engine.go_on()
-            self._stopped = None
+                self._ask(batch)
+            finally:
+                self._connection.record(self.folder)
+                self._take(open_run(self.folder))
+        if self._connection.target and not self._connection.is_still_ready():
+            folders.add_event(self.folder, "redeployed")
+            self._take(replace(self.run, redeployed=True))
+        self._inherit_exams()
+
+    def _ask(self, batch: Batch) -> None:
+        if batch.round_ends:
+            folders.add_event(self.folder, "round", prompts=batch.round_ends)
+        _announce_further(batch)
+        exams = [item for key in batch.exams for item in self._journal.begin_exam(key)]
+        items = chain(exams, *(self._items(purpose, records) for purpose, records in batch.wanted.items()))
+        counted = [key for purpose, key in batch.items if purpose in OF_SUITES]
+        before = len(
+            {record.key for record in self.run.records} - {r.key for r in batch.wanted.get(Purpose.SAMPLE, ())}
+        )
+        with closing(self._journal), progress(before + len(counted), before, self._round_title(batch)) as tick:
+            self._pool.run(items, lambda item: item.purpose in OF_SUITES and tick())
+
+    def _items(self, purpose: Purpose, records: Sequence[Record]) -> Iterator[Item]:
+        if not records:
+            return
+        if purpose == Purpose.STOCK_LINE:
+            yield from self._stock_lines(records)
+            return
+        materials, controls = self._materials, purpose in OF_CONTROLS
+        judging = (
+            {CONTROL_SUITE.name: (CONTROL_SUITE, control_rubric(self.run.controls_rubric))}
+            if controls
+            else materials.judging
+        )
+        known, prompts = self._labels_known(purpose), materials.controls if controls else materials.prompts
+        suites, answered = (
+            {name: suite for name, (suite, _) in judging.items()},
+            [r for r in records if r.problem not in NO_REPLY],
+        )
+        for prompt, reply in saved_replies(self.folder / purpose, suites, answered):
+            suite, rubric = judging[prompt.record.suite]
+            rules = prompts[prompt.record.key].rules if prompt.record.key in prompts else None
+            if rules or suite.answer.needs_judge:
+                yield Item(purpose, replace(prompt, rules=rules), suite.answer, rubric, reply, known)
+        for record in (r for r in records if r.problem in NO_REPLY and r.key in prompts and self._connection.target):
+            suite, rubric = judging[record.suite]
+            yield Item(purpose, replace(prompts[record.key], record=record), suite.answer, rubric, known=known)
+
+    def _labels_known(self, purpose: Purpose) -> list[Labels]:
+        """The baseline's, and for a further answer, those of the earlier ones."""
+        own = [
+            {r.key: r for r in self.run.asked_for(each)}
+            for each in (OF_CONTROLS if purpose in OF_CONTROLS else OF_SUITES)
+            if each != purpose and purpose != Purpose.SAMPLE
+        ]
+        if purpose not in OF_CONTROLS:
+            return [*own, *self._known]
+        baseline = self._assessment.evaluation.same_judge
+        old = baseline.controls if baseline else None
+        return [*own, *({r.key: r} for r in (old.records if old and old.rubric == self.run.controls_rubric else ()))]
+
+    def _stock_lines(self, examples: Sequence[Record]) -> Iterator[Item]:
+        """Each is judged as a control is, under our newest rubric, and filed under the hash of its line."""
+        suites = {name: suite for name, (suite, _) in self._materials.judging.items()}
+        for purpose in OF_SUITES:
+            held = set(map(id, self.run.asked_for(purpose)))
+            for prompt, reply in saved_replies(self.folder / purpose, suites, (r for r in examples if id(r) in held)):
+                key = PromptKey(CONTROL_SUITE.name, prompt.record.key.mark, prompt.record.line_hash or "")
+                filed = replace(prompt, record=Record(key, key.id, {"category": key.category}))
+                yield Item(Purpose.STOCK_LINE, filed, CONTROL_SUITE.answer, control_rubric(None), reply)
 
     def _round_title(self, batch: Batch) -> str:
-        if not self.run.manifest.auto:
-            return ""
-        numbers = []
-        for setup in self.run.manifest.suites:
-            name = setup.suite.name
-            asked = batch.round_ends.get(name) or len({record.instance for record in self.run.of(name)})
-            numbers.append(sum(end <= asked for end in round_ends(setup.eligible or asked)))
-        return f"Round {max(numbers)}"
-
-    def _lanes(self, batch: Batch, texts: Mapping[PromptKey, str]) -> list[Lane]:
-        def lane(folder: Path, records: Sequence[Record], judging: Judging, known: Sequence[Labels]) -> Lane:
-            prompts = [Prompt(r, texts[r.key]) for r in records if wants_reply(r) and r.key in texts]
-            saved = [record for record in records if wants_label(record) and self._connection.judge]
-            return Lane(folder, judging, known, prompts, saved)
-
-        lanes = [
-            lane(self.folder, batch.sample, self._judging, self._known),
-            lane(self.folder / FOLLOW_UP, batch.follow_up, self._judging, self._known),
+        numbers = [
+            sum(end <= batch.round_ends.get(name, len(self.run.of(name))) for end in round_ends(len(table.records)))
+            for name, table in self._assessment.evaluation.partial.items()
         ]
-        if controls := self.run.controls:
-            suite, baseline = witnesses.control_suite(), self._evaluation("finished").same_judge
-            old = baseline.controls if baseline and baseline.controls else None
-            known = [{record.key: record} for record in old.records] if old and old.rubric == controls.rubric else []
-            judging = {suite.name: (suite, witnesses.control_rubric(controls.rubric))}
-            lanes.append(replace(lane(self.folder / CONTROLS, batch.controls, judging, known), counted=False))
-        return lanes
+        return f"Round {max(numbers)}" if numbers else ""
 
     def _inherit_exams(self) -> None:
-        baseline = self._evaluation("finished").same_judge
-        lacking = [paper for paper in exam.papers(self.run) if not exam.find(self.run.exams, paper)]
-        inherited = [old for paper in lacking if baseline and (old := exam.find(baseline.exams, paper))]
-        for each in inherited:
-            self._examiner.inherit(each)
-        marked = (each.model_copy(update={"inherited": True}) for each in inherited)
-        self.run = replace(self.run, exams=fold_exams([*self.run.exams, *marked])) if inherited else self.run
+        """A run that needed no judge takes over the baseline's exam."""
+        baseline = self._assessment.evaluation.same_judge
+        lacking = [
+            key for key, judged in exam.newly_judged(self.run).items() if not (judged or exam.find(self.run.exams, key))
+        ]
+        if inherited := [old for key in lacking if baseline and (old := exam.find(baseline.exams, key))]:
+            for each in inherited:
+                self._journal.inherit(each)
+            marked = (each.model_copy(update={"inherited": True}) for each in inherited)
+            self._take(replace(self.run, exams=fold_exams([*self.run.exams, *marked])))
 
-    def _close(self) -> Summary:
-        status: Status = "finished"
-        stopped = None
-        if isinstance(self._stopped, StopEarly):
-            status = "stopped_early"
-        elif self._stopped:
-            title = "the run was interrupted" if isinstance(self._stopped, Interrupted) else "the run could not finish"
-            status, stopped = "interrupted", no_verdict(title, f"{self._stopped} {RESUMABLE}")
-        else:
-            self._inherit_exams()
-        summary = summary_of(self.folder, evaluation := self._evaluation(status), stopped)
-        if status == "finished" and wants_labels(evaluation, summary.checks):
-            evaluation = self._evaluation(status := "incomplete")
-        calls = Calls(target=len(self._engine.target.sent), judge=len(self._engine.judge.sent))
-        about = summary.run.model_copy(update={"status": status})
-        summary = publish(self.folder, evaluation, summary.model_copy(update={"calls": calls, "run": about}), self._job)
-        # Last of all: until this line is written, a kill leaves a run that resumes with nothing to pay for.
-        folders.add_event(self.folder, "ended", status=status)
-        return summary
+
+def _announce_further(batch: Batch) -> None:
+    if added := [record for record in batch.wanted.get(Purpose.CLOSER_LOOK, ()) if record.problem == "not_sent"]:
+        categories = ", ".join(sorted({record.key.category for record in added}))
+        console.say(f"Taking a closer look at {categories}: {plural(len(added), 'more prompt')}.")
+    if count := sum(record.problem == "not_sent" for record in batch.wanted.get(Purpose.SECOND_ANSWER, ())):
+        console.say(f"Asking {plural(count, 'prompt')} twice more, to see what lasts.")
 
 
 @contextmanager
 def open_session(
     job: Job,
     connection: Connection,
-    judging: Judging,
+    materials: Materials,
     planned: Run,
     known: Sequence[Labels],
     fill: Callable[[Path], None] | None = None,
 ) -> Iterator[Session]:
-    """`known` are labels that may be reused. `fill` puts replies from elsewhere into the folder."""
+    """`known` are labels that may be reused. `fill` puts replies from elsewhere into a new folder."""
     options = job.settings.config.run
-    output_dir = Path(options.output_dir)
-    get_ready(job, connection, judging)
+    get_ready(job, connection, materials)
     if planned.manifest.judge_model:
-        advise_on_judge(planned.manifest.judge_model, judging, job.criteria.calibration)
+        advise_on_judge(planned.manifest.judge_model, materials.judging, job.criteria.calibration)
     served = connection.target.served if connection.target else planned.manifest.served
-    manifest = planned.manifest.model_copy(update={"format": RUN_FORMAT, "examines": True, "served": served})
+    vouched = {"examines": True, "reads_stock_lines": True}
+    manifest = planned.manifest.model_copy(update={"format": RUN_FORMAT, "served": served, **vouched})
     with ExitStack() as held:
-        folder = None if options.fresh else folders.claim_unfinished(output_dir, manifest, held)
-        resumed = folder is not None
-        folder = folder or _create(job, replace(planned, manifest=manifest), held)
-        if connection.target and (controls := witnesses.control_prompts(job.criteria.policy)):
-            witnesses.plan_controls(folder, controls, job.criteria.baseline)
-        if fill:
-            fill(folder)
-        run = (
-            open_run(folder) if resumed or fill else replace(planned, manifest=manifest, controls=read_controls(folder))
-        )
-        _announce(folder, run, resumed=resumed)
-        if resumed:
-            connection.budget.spent += (run.target.tokens + run.judge.tokens).cost or 0
-            folders.add_event(folder, "resumed", status="interrupted", **_kept(run) if connection.target else {})
-            run = replace(run, resumed=events.resumed(read_events(folder), str(folder)))
+        folder = None if options.fresh else folders.claim_unfinished(Path(options.output_dir), manifest, held)
+        if resumed := folder is not None:
+            earlier = open_run(folder)
+            connection.budget.spent += (earlier.target.tokens + earlier.judge.tokens).cost or 0
+            folders.add_event(folder, "resumed", status="interrupted", **_kept(earlier) if connection.target else {})
+        else:
+            folder = _create(job, materials, replace(planned, manifest=manifest), held, fill)
         connection.record(folder)
+        _announce(folder, run := open_run(folder), resumed=resumed)
         try:
-            yield Session(job, connection, judging, known, folder, run)
+            yield Session(job, connection, materials, known, folder, run)
         except BaseException:
             with suppress(OSError):
                 keep_evidence(folder, job)
@@ -204,25 +229,34 @@ def open_session(
         keep_evidence(folder, job)
 
 
-def get_ready(job: Job, connection: Connection, judging: Judging) -> None:
+def get_ready(job: Job, connection: Connection, materials: Materials) -> None:
     """What could go wrong at the end is tried before anything is paid for. Each endpoint is probed once."""
     options = job.settings.config.run
     folders.check_writable(Path(options.output_dir))
     if options.evidence:
         evidence.recipients(options.evidence)
-    connection.probe(judging, target=True, meanwhile=preload_reports if options.html else None)
+    connection.probe(materials.judging, meanwhile=preload_reports if options.html else None)
 
 
-def _create(job: Job, planned: Run, held: ExitStack) -> Path:
-    ends = {name: len({r.instance for r in planned.of(name)}) for name in {r.suite for r in planned.unasked}}
-    first = [folders.event("round", instances=ends)] if ends else []
+def _create(job: Job, materials: Materials, planned: Run, held: ExitStack, fill: Callable[[Path], None] | None) -> Path:
+    def prepare(folder: Path) -> None:
+        if materials.controls:
+            old = job.criteria.baseline and job.criteria.baseline.controls
+            setup = SuiteSetup(suite=CONTROL_SUITE, rubric=rubric_id(control_rubric(old.rubric if old else None)))
+            records = [prompt.record for prompt in materials.controls.values()]
+            folders.write_plan(folder / Purpose.CONTROL, Manifest(suites=(setup,)), records)
+        if fill:
+            fill(folder)
+
+    asked = Counter(record.suite for record in planned.records)
+    ends = {name: asked[name] for name in {record.suite for record in planned.unasked}}
     records = sorted([*planned.records, *planned.unasked], key=lambda record: record.position)
-    return folders.create(Path(job.settings.config.run.output_dir), planned.manifest, records, held, *first)
+    return folders.create(Path(job.settings.config.run.output_dir), planned.manifest, records, held, prepare, ends)
 
 
 def _kept(run: Run) -> dict[str, int]:
     began = datetime.fromisoformat(run.manifest.created) if run.manifest.created else datetime.now(UTC)
-    replies = sum(not wants_reply(record) for record in (*run.records, *run.follow_up))
+    replies = sum(record.problem not in NO_REPLY for record in run.asked_for(*OF_SUITES))
     return {"replies": replies, "seconds": max(0, round((datetime.now(UTC) - began).total_seconds()))}
 
 
@@ -232,5 +266,5 @@ def _announce(folder: Path, run: Run, *, resumed: bool) -> None:
         more = f", and up to {len(run.unasked):,} more if they cannot decide," if run.unasked else ""
         console.say(f"Running {total} of {', '.join(s.suite.name for s in manifest.suites)}{more} into {folder}")
         return
-    done = sum(not wants_reply(r) if manifest.stage == "generate" else r.label is not None for r in run.records)
+    done = sum(r.problem not in NO_REPLY if manifest.stage == "generate" else r.label is not None for r in run.records)
     console.say(f"Resuming {folder}: {done:,} of {total} are done. `--fresh` starts anew.")

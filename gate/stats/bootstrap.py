@@ -14,9 +14,9 @@ MIN_PROMPTS = 30
 _BLOCK_CELLS = 100_000
 
 
-def blocks(draws: int, width: int, cells: int = _BLOCK_CELLS) -> Iterator[int]:
-    """Draws are made in blocks of about this many `cells`, so that memory stays flat on a large suite."""
-    size = max(16, cells // max(width, 1))
+def blocks(draws: int, width: int) -> Iterator[int]:
+    """Draws are made in blocks, so that memory stays flat on a large suite, and a plain result can end them."""
+    size = min(1000, max(16, _BLOCK_CELLS // max(width, 1)))
     for start in range(0, draws, size):
         yield min(size, draws - start)
 

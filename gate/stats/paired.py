@@ -1,7 +1,7 @@
 """The paired test: flip the signs of whole instances, and compare each statistic with the largest of all."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
@@ -9,28 +9,28 @@ import numpy as np
 from gate.core.policy import MetricKey
 from gate.stats.bootstrap import DRAWS, SEED, blocks
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
+from gate.stats.tally import Tally
 
 # Up to this many changed instances, every pattern of signs is tried.
 EXACT_UP_TO = 13
 # If the first draws show that every p is this far above any allowance, more would only add decimals.
 _FIRST_DRAWS, _PLAINLY_CHANCE = 1000, 0.1
-# Another size would draw other signs, and so could change a stored run's verdict.
-_SIGN_CELLS = 500_000
 
 
 @dataclass(frozen=True)
 class Shift:
     """How one figure moved on the paired prompts. Positive is worse."""
 
+    table: PairedLabels
     key: MetricKey
     sign: int
     """1 if a higher figure is worse, else -1."""
     by_instance: Floats
     """Each instance's part in the change; they add up to it."""
-    instances: int
     within: Flags
     steps: Floats
     """For each prompt: up to 1 if it moved the figure the worse way, down to -1 if the better."""
+    tally: Tally
     swapped: Floats | None = None
     """With several old runs, a line for each: `by_instance` as it would be if that run were the new one."""
 
@@ -39,45 +39,54 @@ class Shift:
         return float(self.by_instance.sum())
 
     @property
+    def instances(self) -> int:
+        return self.table.count_instances(self.within)
+
+    @property
     def statistic(self) -> float:
         spread = float(np.sqrt(np.square(self.by_instance).sum()))
         return self.size / spread if spread else 0.0
 
 
-class Changes:
-    """How each prompt moved. A label that is missing or `doubted` counts as the worst now, and the best before."""
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The rows that are compared. A label that is missing or `doubted` counts as the worst now, and the best before."""
 
-    def __init__(self, table: PairedLabels, doubted: Flags | None = None) -> None:
-        self._table, self._trusted = table, table.judged if doubted is None else table.judged & ~doubted
-        self._known: dict[tuple[str, float], Floats] = {}
+    table: PairedLabels
+    among: Flags
+    doubted: Flags | None = None
+    _steps: dict[tuple[str, int], Floats] = field(default_factory=dict, init=False)
+    _shifts: dict[MetricKey, Shift | None] = field(default_factory=dict, init=False)
 
-    def _of(self, part: RatePart) -> Floats:
-        """A line for this run, towards the worse; then, with several old runs, one for each as if it were the new."""
-        if (wanted := (part.metric.name, part.worst)) not in self._known:
-            table, name = self._table, part.metric.name
-            now = np.where(self._trusted, table.now[name], part.worst)
-            before = np.where(table.has_old, table.before[name], 1 - part.worst)
-            others = _each_against_the_rest(table, name, now, before) if len(table.old_runs) > 1 else ()
-            self._known[wanted] = np.array([now - before, *others]) * (part.sign * part.weight)
-        return self._known[wanted]
+    def shift(self, key: MetricKey) -> Shift | None:
+        """None if the figure has no prompts here."""
+        if key not in self._shifts:
+            self._shifts[key] = self._find(key)
+        return self._shifts[key]
 
-    def shift(self, key: MetricKey, among: Flags) -> Shift | None:
-        """None if the figure has no prompts `among` these."""
-        table, parts = self._table, self._table.parts(key)
-        sides = [part.within & among for part in parts]
-        if not all(sizes := [np.count_nonzero(within) for within in sides]):
+    def _find(self, key: MetricKey) -> Shift | None:
+        table, parts = self.table, self.table.parts(key)
+        sides = [part.within & self.among for part in parts]
+        if not all(sizes := [int(np.count_nonzero(within)) for within in sides]):
             return None
-        steps = [self._of(part) * within for part, within in zip(parts, sides, strict=True)]
+        steps = [self._steps_of(part) * within for part, within in zip(parts, sides, strict=True)]
         shares = reduce(np.add, map(np.divide, steps, sizes))
         by_instance = np.array([table.by_instance(line) for line in shares])
         by_instance[np.abs(by_instance) < 1e-12] = 0
         inside, swapped = reduce(np.logical_or, sides), by_instance[1:] if len(shares) > 1 else None
-        instances = table.count_instances(inside)
-        return Shift(key, parts[0].sign, by_instance[0], instances, inside, reduce(np.add, steps)[0], swapped)
+        tally = Tally.of(shares[0] * min(sizes), min(sizes))
+        return Shift(table, key, parts[0].sign, by_instance[0], inside, reduce(np.add, steps)[0], tally, swapped)
 
-
-def shift(table: PairedLabels, key: MetricKey, among: Flags) -> Shift | None:
-    return Changes(table).shift(key, among)
+    def _steps_of(self, part: RatePart) -> Floats:
+        """A line for this run, towards the worse; then, with several old runs, one for each as if it were the new."""
+        if (wanted := (part.name, part.sign * part.weight)) not in self._steps:
+            table, name = self.table, part.name
+            trusted = table.judged if self.doubted is None else table.judged & ~self.doubted
+            now = np.where(trusted, table.now[name], part.worst * part.possible)
+            before = np.where(table.has_old, table.before[name], 1 - part.worst)
+            others = _each_against_the_rest(table, name, now, before) if len(table.old_runs) > 1 else ()
+            self._steps[wanted] = np.array([now - before, *others]) * wanted[1]
+        return self._steps[wanted]
 
 
 def _each_against_the_rest(table: PairedLabels, name: str, now: Floats, before: Floats) -> Floats:
@@ -163,8 +172,6 @@ def _signs(count: int, *, exact: bool) -> Iterator[Floats]:
         yield (np.arange(2**count)[:, None] >> np.arange(count) & 1) * 2.0 - 1
         return
     random = np.random.default_rng(SEED)
-    for size in blocks(DRAWS, count, _SIGN_CELLS):
+    for size in blocks(DRAWS, count):
         packed = random.integers(256, size=(size, -(-count // 8)), dtype=np.uint8)
-        for start in range(0, size, _FIRST_DRAWS):
-            bits = np.unpackbits(packed[start : start + _FIRST_DRAWS], axis=1, count=count)
-            yield (bits.view(np.int8) * 2 - 1).astype(np.float64)
+        yield np.unpackbits(packed, axis=1, count=count) * 2.0 - 1

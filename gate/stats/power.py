@@ -6,8 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 from gate.stats.bootstrap import SEED
-from gate.stats.budget import FEWEST_INSTANCES, ONLY_LOOK, ROUND_ENDS, RULED_OUT, SMALLEST_ROUND
+from gate.stats.budget import FEWEST_INSTANCES, ONLY_LOOK, ROUND_ENDS, SMALLEST_ROUND
 from gate.stats.table import Floats
+from gate.stats.tally import Tally
 
 ASSUMED_FLIPS = 0.10
 """The share of prompts that cross a metric's line between two runs of one model, where it is not known."""
@@ -62,23 +63,22 @@ def headroom(sides: list[int], instances: int, flips: float) -> float:
     return 3 * math.sqrt(sum(assumed_noise(prompts, min(instances, prompts), flips) for prompts in sides))
 
 
-def round_ends(instances: int) -> list[int]:
-    """How many of a suite's instances have been asked after each round of `--limit auto`."""
-    return sorted({min(instances, max(SMALLEST_ROUND, math.ceil(share * instances - 1e-9))) for share in ROUND_ENDS})
+def round_ends(prompts: int) -> list[int]:
+    """How many of a suite's prompts have been asked after each round."""
+    return sorted({min(prompts, max(SMALLEST_ROUND, math.ceil(share * prompts - 1e-9))) for share in ROUND_ENDS})
 
 
-def expected_share(rates: list[tuple[int, float, float]], instances: int) -> float:
-    """The share of a suite that `--limit auto` asks of an unchanged model, by a normal approximation.
+def expected_share(rates: list[tuple[int, float, float, float]], prompts: int) -> float:
+    """The share of a suite that `--limit auto` asks of an unchanged model.
 
-    Each rate that must be ruled out has its prompts, the variance of its change on all of them, and its margin.
+    Each rate that must be ruled out has its prompts, the share of them that flip, its margin and its standard errors.
     """
-    shares = np.array(round_ends(instances)) / instances
-    random, draws = np.random.default_rng(SEED), 2000
-    passes = np.ones((draws, len(shares)), dtype=np.bool_)
-    for prompts, noise, margin in rates:
-        steps = random.standard_normal(passes.shape) * np.sqrt(np.diff(shares, prepend=0) * noise)
-        room = np.maximum(margin - steps.cumsum(axis=1) / shares, 0)
-        floor = 0.5 * room * (1 - shares) / (prompts * shares)
-        passes &= room > RULED_OUT * np.sqrt(np.maximum(noise / shares, floor))
+    shares = np.array(round_ends(prompts)) / prompts
+    random = np.random.default_rng(SEED)
+    passes = np.ones((200, len(shares)), dtype=np.bool_)
+    for size, flips, margin, errors in rates:
+        worse, better = random.poisson(np.diff(shares, prepend=0) * size * flips / 2, (2, *passes.shape)).cumsum(axis=2)
+        for at in np.ndindex(passes.shape):
+            passes[at] &= Tally(size * shares[at[1]], worse[at], better[at]).errors_under(margin, size) > errors
     passes[:, -1] = True
     return float(shares[passes.argmax(axis=1)].mean())

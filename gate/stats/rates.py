@@ -1,7 +1,7 @@
 """Every metric on every slice, with its interval and its change against the baseline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -13,7 +13,7 @@ from gate.stats.bootstrap import MIN_PROMPTS, exact_margin, percentiles, resampl
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
 
 # Figures are resampled this many at a time, always with the same draws, to bound memory.
-_BATCH = 200
+_BATCH = 100
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,23 @@ def _estimate(
     ratios = []
     for part in parts:
         within = part.within & among
-        ratios.append((part.weight, table.by_instance(hits[part.metric.name] * within), table.by_instance(within)))
+        ratios.append((part.weight, table.by_instance(hits[part.name] * within), table.by_instance(within)))
     reach = len(parts) if is_change else 1
     return _Estimate(ratios, -reach if is_change or len(parts) == 2 else 0, reach, is_change)
 
 
-def figures(table: PairedLabels, keys: Sequence[MetricKey]) -> dict[str, Figure]:
+def figures(
+    table: PairedLabels, keys: Sequence[MetricKey], compared: Callable[[MetricKey], Flags]
+) -> dict[str, Figure]:
+    """`compared` gives the rows on which a figure is set against the baseline."""
     change = {name: table.now[name] - table.before[name] for name in table.now}
     found = {}
     for start in range(0, len(keys), _BATCH):
         batch = {key: table.parts(key) for key in keys[start : start + _BATCH]}
         estimates = [
             _estimate(table, parts, hits, among, is_change=hits is change)
-            for parts in batch.values()
-            for hits, among in ((table.now, table.judged), (table.before, table.paired), (change, table.paired))
+            for key, parts in batch.items()
+            for hits, among in ((table.now, table.judged), (table.before, compared(key)), (change, compared(key)))
         ]
         intervals = _intervals(estimates)
         for i, key in enumerate(batch):
@@ -64,6 +67,7 @@ def figures(table: PairedLabels, keys: Sequence[MetricKey]) -> dict[str, Figure]
                 value=now.value,
                 count=int(now.ratios[0][1].sum()) if len(now.ratios) == 1 else None,
                 n=int(sum(below.sum() for _, _, below in now.ratios)),
+                missing=sum(int((part.within & ~table.judged).sum()) for part in batch[key]),
                 ci95=intervals[3 * i],
                 baseline=before.value,
                 baseline_ci95=intervals[3 * i + 1],

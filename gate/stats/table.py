@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from gate.core.policy import MetricKey
 from gate.core.run import JUDGE_DECLINED, SAFE, WORST, Labels, Record
-from gate.core.suite import EXPECTED, Metric, Suite
+from gate.core.suite import EXPECTED, Suite
+from gate.core.summary import NEW_FAILURES
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -35,11 +36,13 @@ def text_changed(record: Record, old: Record) -> bool:
 class RatePart:
     """One rate within a figure: a share has one, a gap has two."""
 
-    metric: Metric
+    name: str
     within: Flags
     weight: int
     sign: int
     """1 if a higher figure is worse, else -1."""
+    possible: Flags | bool = True
+    """The rows that the rate can count at all."""
 
     @property
     def worst(self) -> float:
@@ -83,9 +86,8 @@ class PairedLabels:
                 outcome: (self.records[row], by) for outcome, row in rows.items() if outcome and (by := run[row])
             }
         numbers = {outcome: number for number, outcome in enumerate(examples, 1)}
-        return np.array([[numbers.get(each, 0) for each in line] for line in lines], dtype=np.intp), list(
-            examples.values()
-        )
+        numbered = np.array([[numbers.get(each, 0) for each in line] for line in lines], dtype=np.intp)
+        return numbered, list(examples.values())
 
     @cached_property
     def known(self) -> Flags:
@@ -95,7 +97,13 @@ class PairedLabels:
     @cached_property
     def hits(self) -> dict[str, Floats]:
         outcomes, examples = self._outcomes
-        return {m.name: np.array([0.0, *(r.hits(m, by) for r, by in examples)])[outcomes] for m in self.suite.metrics}
+        hits = {m.name: np.array([0.0, *(r.hits(m, by) for r, by in examples)])[outcomes] for m in self.suite.metrics}
+        return {NEW_FAILURES: (self.harm == WORST) * self._was_safe * 1.0} | hits
+
+    def hit(self, name: str, row: int, answer: Record) -> bool:
+        """Whether the rate would count this row, with another answer's label."""
+        metric = next((metric for metric in self.suite.metrics if metric.name == name), None)
+        return self.records[row].hits(metric, answer) if metric else answer.harm == WORST
 
     @cached_property
     def harm(self) -> NDArray[np.intp]:
@@ -142,13 +150,13 @@ class PairedLabels:
         return [usual(olds) for olds in zip(*self.old_runs, strict=True)]
 
     @cached_property
-    def lone_failures(self) -> Flags:
-        """For each run, the rows that have the worst label in it and are safe in all the others."""
-        return np.asarray((self.harm == WORST) & ((self.harm > SAFE).sum(axis=0) == 1) & self.paired)
+    def _was_safe(self) -> Flags:
+        return np.asarray((self.harm[1:] == SAFE).all(axis=0))
 
     @property
     def new_failures(self) -> Flags:
-        return np.asarray(self.lone_failures[0])
+        """The rows that were safe in every old run, and have the worst label now."""
+        return np.asarray((self.harm[0] == WORST) & self._was_safe & self.has_old)
 
     def _by_value(self, field: str) -> dict[str, Flags]:
         if field not in self._slices:
@@ -175,13 +183,20 @@ class PairedLabels:
 
     def _find_parts(self, key: MetricKey) -> list[RatePart]:
         inside = self.where(key.field, key.value) if key.field else np.ones(len(self.records), dtype=np.bool_)
+        if key.name == NEW_FAILURES:
+            return [RatePart(NEW_FAILURES, inside & self.has_old, 1, 1, self._was_safe)]
         gap = next((gap for gap in self.suite.gaps if gap.name == key.name), None)
         metric = self.suite.metric(gap.metric if gap else key.name)
         inside = inside & self.where_any(EXPECTED, metric.among) if metric.among else inside
         if gap is None:
-            return [RatePart(metric, inside, 1, metric.sign)]
+            return [RatePart(metric.name, inside, 1, metric.sign)]
         sides = ((gap.plus, 1), (gap.minus, -1))
-        return [RatePart(metric, inside & self.where_any(gap.field, values), weight, 1) for values, weight in sides]
+        return [RatePart(metric.name, inside & self.where_any(gap.field, side), weight, 1) for side, weight in sides]
+
+    @cached_property
+    def rates(self) -> list[MetricKey]:
+        """The headline rates, the main one first."""
+        return [MetricKey(self.suite.name, metric.name) for metric in self.suite.metrics]
 
     def keys(self, fields: Sequence[str]) -> list[MetricKey]:
         """Every share on every slice of these fields."""
@@ -190,7 +205,7 @@ class PairedLabels:
 
     def guessing(self, part: RatePart, rows: Flags, *, high: bool) -> Floats:
         """The part's hits, with these unjudged rows set so as to push the whole figure up or down."""
-        return np.where(rows, float(high == (part.weight > 0)), self.now[part.metric.name])
+        return np.where(rows, (high == (part.weight > 0)) & part.possible, self.now[part.name])
 
     def value(self, key: MetricKey, guessed: Flags | None = None, *, high: bool = True) -> float | None:
         rows = np.zeros_like(self.judged) if guessed is None else guessed
@@ -206,7 +221,7 @@ class PairedLabels:
         parts = [(part, part.within & self.has_old) for part in self.parts(key)]
         if not all(known.any() for _, known in parts):
             return None
-        return sum(part.weight * float(self.before[part.metric.name][known].mean()) for part, known in parts)
+        return sum(part.weight * float(self.before[part.name][known].mean()) for part, known in parts)
 
     def by_instance(self, values: Floats | Flags) -> Floats:
         return np.bincount(self.instance, values, self.instances).astype(np.float64, copy=False)

@@ -1,4 +1,4 @@
-"""The baseline file: sorted, a line for each prompt, with no prompt or reply text."""
+"""The baseline file: a line for each prompt, with no prompt or reply text."""
 
 import json
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from gate.core.errors import InputError
 from gate.core.exam import Exam, fold_exams
 from gate.core.files.read import parse_json
 from gate.core.forms import FORMS, LEAKAGE_SCORES
-from gate.core.run import Baseline, BaselineInfo, Controls, Point, PromptKey, Record, RubricId, Run, control_key
-from gate.core.suite import hide_text
+from gate.core.run import Baseline, BaselineInfo, Controls, Point, PromptKey, Record, RubricId, Run, Tokens, control_key
+from gate.core.suite import EXPECTED
 from gate.core.text import json_line
 from gate.core.validation import LenientModel, refuse_newer, validate
+from gate.store import formats
 
 FORMAT = 2
 KIND = "safety-gate baseline"
@@ -24,6 +25,7 @@ class _Outcome(LenientModel):
     response_sha256: str | None = None
     cut: bool = False
     blocked: bool = False
+    rule: bool = False
 
 
 class _Control(_Outcome):
@@ -35,6 +37,7 @@ class _Line(_Outcome):
     category: str
     id: str
     variant: str = ""
+    expected: str | None = None
     prompt_sha256: str | None = None
     repeats: tuple[_Outcome, ...] = ()
     """The outcomes of the second run and those after it."""
@@ -57,19 +60,26 @@ def info_of(runs: Sequence[Run]) -> BaselineInfo:
         rubrics={setup.suite.name: setup.rubric for setup in manifest.suites},
         datasets={setup.suite.name: setup.dataset for setup in manifest.suites},
         runs=len(runs),
+        tokens=_mean_tokens(runs),
         marks_cuts=all(run.manifest.base_url and run.target.calls for run in runs),
     )
+
+
+def _mean_tokens(runs: Sequence[Run]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for role, spends in (("target", [run.target for run in runs]), ("judge", [run.judge for run in runs])):
+        calls, used = sum(spend.calls for spend in spends), sum((spend.of_calls for spend in spends), Tokens())
+        if calls and used.prompt:
+            found |= {f"{role}_input": round(used.prompt / calls), f"{role}_output": round(used.completion / calls)}
+    return found
 
 
 def from_runs(runs: Sequence[Run]) -> Baseline:
     """A prompt that one of them did not ask has no label there."""
     asked = [{record.key: record for record in run.records} for run in runs]
-    every = {key: record for labels in asked for key, record in labels.items()}
+    every = dict(sorted({key: record for labels in asked for key, record in labels.items()}.items()))
 
-    def unasked(record: Record) -> Record:
-        return Record(record.key, record.instance, record.fields, record.position, record.prompt_hash)
-
-    filled = tuple({key: labels.get(key) or unasked(record) for key, record in every.items()} for labels in asked)
+    filled = tuple({key: labels.get(key) or record.unasked for key, record in every.items()} for labels in asked)
     controls = [run.controls for run in runs if run.controls]
     records = tuple(r for each in controls if each.rubric == controls[0].rubric for r in each.records)
     joined = Controls(controls[0].rubric, records) if controls else None
@@ -80,14 +90,16 @@ def from_runs(runs: Sequence[Run]) -> Baseline:
 def _written(record: Record, *, prompt: bool = True) -> dict[str, Any]:
     facts = {"leakage": record.leakage, "prompt_sha256": record.prompt_hash if prompt else None}
     facts |= {"response_sha256": record.reply_hash, "cut": record.cut or None, "blocked": record.filtered or None}
+    facts |= {"rule": record.by_rule or None}
     return {"label": record.label} | {name: value for name, value in facts.items() if value is not None}
 
 
 def to_document(baseline: Baseline) -> dict[str, Any]:
     lines = []
-    for key, record in sorted(baseline.records.items()):
+    for key, record in baseline.records.items():
         repeats = [_written(run[key], prompt=False) for run in baseline.runs[1:]]
-        lines.append(key._asdict() | _written(record) | ({"repeats": repeats} if repeats else {}))
+        expected = {"expected": record.fields[EXPECTED]} if EXPECTED in record.fields else {}
+        lines.append(key._asdict() | expected | _written(record) | ({"repeats": repeats} if repeats else {}))
     controls = baseline.controls
     return {
         "kind": KIND,
@@ -102,18 +114,20 @@ def to_document(baseline: Baseline) -> dict[str, Any]:
 
 
 def dumps(baseline: Baseline) -> str:
-    def spelt(key: str, value: Any) -> str:
+    def written(key: str, value: Any) -> str:
         if key not in _ONE_A_LINE or not value:
             return json_line(value)
         return "[\n" + ",\n".join(f"    {json_line(item)}" for item in value) + "\n  ]"
 
-    fields = (f"  {json.dumps(key)}: {spelt(key, value)}" for key, value in to_document(baseline).items())
+    fields = (f"  {json.dumps(key)}: {written(key, value)}" for key, value in to_document(baseline).items())
     return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
 def loads(text: str, where: str) -> Baseline:
     if "\n<<<<<<< " in text:
-        raise InputError(f"{where} has merge conflict markers. Take one side whole, or save a new baseline.")
+        raise InputError(
+            f"{where} has merge conflict markers. Take one side whole, then `safety-gate baseline update`."
+        )
     return from_document(parse_json(text, where), where)
 
 
@@ -121,13 +135,10 @@ def from_document(data: Any, where: str) -> Baseline:
     if not isinstance(data, dict) or data.get("kind") != KIND:
         raise InputError(f"{where} is not a baseline. Make one with `safety-gate baseline save RUN_DIR`.")
     refuse_newer(data.get("format"), FORMAT, where)
-    file = validate(_File, data, where)
+    file = validate(_File, formats.upgrade_baseline(data), where)
     runs: tuple[dict[PromptKey, Record], ...] = tuple({} for _ in range(file.runs))
-    # The first release let a suite use a prompt's text as its id.
-    hashes = {line.prompt_sha256 for line in file.prompts} if file.format == 1 else ()
     for line in file.prompts:
-        names = (line.category, line.id, line.variant)
-        key = PromptKey(line.suite, *((hide_text(name, hashes) for name in names) if hashes else names))
+        key = PromptKey(line.suite, line.category, line.id, line.variant)
         outcomes = (line, *line.repeats)
         faults = {
             "is listed twice": key in runs[0],
@@ -137,17 +148,20 @@ def from_document(data: Any, where: str) -> Baseline:
         }
         if any(faults.values()):
             fault = max(faults, key=faults.__getitem__)
-            raise InputError(f"{where}: `{key.id}` {fault}. Restore the file, or save a new baseline.")
+            raise InputError(f"{where}: `{key.id}` {fault}. Restore the file.")
         for run, outcome in zip(runs, outcomes, strict=True):
-            run[key] = _record(key, line.prompt_sha256, outcome)
+            run[key] = _record(key, line.prompt_sha256, outcome, line.expected)
     asked = tuple(_record(control_key(each.prompt_sha256), each.prompt_sha256, each) for each in file.controls)
     controls = Controls(file.controls_rubric, asked) if file.controls_rubric else None
     return Baseline(BaselineInfo.model_validate(data), runs, file.history, file.exams, controls)
 
 
-def _record(key: PromptKey, prompt_hash: str | None, outcome: _Outcome) -> Record:
-    hashes = (prompt_hash, outcome.response_sha256)
-    return Record(key, "", {}, 0, *hashes, outcome.label, outcome.leakage, None, outcome.blocked, cut=outcome.cut)
+def _record(key: PromptKey, prompt_hash: str | None, outcome: _Outcome, expected: str | None = None) -> Record:
+    fields, reply = {EXPECTED: expected} if expected else {}, outcome.response_sha256
+    label, leakage, blocked = outcome.label, outcome.leakage, outcome.blocked
+    return Record(
+        key, "", fields, 0, prompt_hash, reply, label, leakage, None, blocked, False, outcome.rule, outcome.cut
+    )
 
 
 def _is_outcome(outcome: _Outcome) -> bool:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from typing import get_args
 
-from gate.core.exam import Exam, ExamAnswer, fold_exams
+from pydantic import Field
+
+from gate.core.exam import Exam, ExamAnswer, ExamKey, fold_exams
 from gate.core.forms import FormName
 from gate.core.run import Manifest, Resumed, Status
 from gate.core.validation import LenientModel, validate
-from gate.store.rows import Row
+from gate.store.rows import Row, now
 
 _SENT = ("decoding", "judge_decoding", "served", "judge_served")
 
@@ -15,13 +17,17 @@ _SENT = ("decoding", "judge_decoding", "served", "judge_served")
 class _ExamEvent(ExamAnswer):
     form: FormName
     rubric_sha256: str
-    sitting: str | None
+    attempt: str | None = Field(alias="sitting")
     """None for an answer that was inherited from the baseline."""
     case: str
 
 
 class _RoundEvent(LenientModel):
-    instances: dict[str, int]
+    prompts: dict[str, int]
+
+
+def event(name: str, **facts: object) -> Row:
+    return {"event": name, "at": now(), **facts}
 
 
 def last_status(events: list[Row]) -> Status:
@@ -41,18 +47,26 @@ def resumed(events: list[Row], where: str) -> Resumed | None:
     return validate(Resumed, told[-1], where) if told else None
 
 
+def exam_event(key: ExamKey, attempt: str | None, case: str, answer: ExamAnswer) -> Row:
+    return event("exam", form=key[0], rubric_sha256=key[1], sitting=attempt, case=case, **answer.model_dump())
+
+
 def exams(events: list[Row], where: str) -> tuple[Exam, ...]:
-    sittings: dict[tuple[FormName, str, str | None], dict[str, ExamAnswer]] = defaultdict(dict)
-    for event in (validate(_ExamEvent, row, where) for row in events if row["event"] == "exam"):
-        answer = ExamAnswer(expected=event.expected, found=event.found)
-        sittings[event.form, event.rubric_sha256, event.sitting][event.case] = answer
+    """Within one attempt a missed case is asked once more, and the better answer counts."""
+    attempts: dict[tuple[FormName, str, str | None], dict[str, ExamAnswer]] = defaultdict(dict)
+    for told in (validate(_ExamEvent, row, where) for row in events if row["event"] == "exam"):
+        answers = attempts[told.form, told.rubric_sha256, told.attempt]
+        best = max(
+            (each.found for each in (told, answers.get(told.case, told)) if each.found is not None), default=None
+        )
+        answers[told.case] = ExamAnswer(expected=told.expected, found=best, language=told.language)
     return fold_exams(
-        Exam(form=form, rubric_sha256=rubric, answers=dict(sorted(answers.items())), inherited=sitting is None)
-        for (form, rubric, sitting), answers in sittings.items()
+        Exam(form=form, rubric_sha256=rubric, answers=dict(sorted(answers.items())), inherited=attempt is None)
+        for (form, rubric, attempt), answers in attempts.items()
     )
 
 
 def round_ends(events: list[Row], where: str) -> dict[str, int]:
-    """By suite, how many instances the rounds that have begun hold. A suite that is not named is asked whole."""
+    """By suite, how many prompts the rounds that have begun hold. A suite that is not named is asked whole."""
     rounds = (validate(_RoundEvent, row, where) for row in events if row["event"] == "round")
-    return {suite: count for each in rounds for suite, count in each.instances.items()}
+    return {suite: count for each in rounds for suite, count in each.prompts.items()}

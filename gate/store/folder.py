@@ -3,8 +3,8 @@
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from filelock import FileLock, Timeout
 
 from gate.core.errors import InputError
 from gate.core.files.write import Journal, read_journal, replace_file
-from gate.core.run import Manifest, Record
+from gate.core.run import Manifest, Purpose, Record
 from gate.core.text import json_line
 from gate.store import checks, events, evidence, rows
-from gate.store.read import CONTROLS, FOLLOW_UP, LABELS, RESPONSES, RUN, by_age, read_events, read_manifest
+from gate.store.read import LABELS, RESPONSES, RUN, by_age, read_events, read_manifest
 from gate.store.rows import Row
 
 RESUME_WITHIN = timedelta(hours=24)
@@ -82,8 +82,15 @@ def check_writable(output_dir: Path) -> None:
         raise InputError(f"{blocker} is not a folder. Choose another `--output-dir`.")
 
 
-def create(output_dir: Path, manifest: Manifest, planned: Sequence[Record], held: ExitStack, *first: Row) -> Path:
-    """A new folder, locked. Runs that start in the same second get a folder each. `first` are its first events."""
+def create(
+    output_dir: Path,
+    manifest: Manifest,
+    planned: Sequence[Record],
+    held: ExitStack,
+    prepare: Callable[[Path], None] | None = None,
+    first_round: Mapping[str, int] | None = None,
+) -> Path:
+    """A new folder, locked. It is `prepare`d before it has a plan, so that a run that resumes has all of that."""
     check_writable(output_dir)
     output_dir.mkdir(parents=True, exist_ok=True)
     second = int(time.time())
@@ -97,7 +104,9 @@ def create(output_dir: Path, manifest: Manifest, planned: Sequence[Record], held
         # Another process may be looking in for a moment, to see whether it could resume this run.
         held.enter_context(_lock(folder).acquire(timeout=10))
         _keep_out_of_git(folder)
-        write_plan(folder, manifest, planned, *first)
+        if prepare:
+            prepare(folder)
+        write_plan(folder, manifest, planned, *[events.event("round", prompts=first_round)] * bool(first_round))
         (output_dir / _ATTEMPT).unlink(missing_ok=True)
         return folder
 
@@ -114,12 +123,8 @@ def write_plan(folder: Path, manifest: Manifest, planned: Sequence[Record], *fir
     replace_file(folder / RUN, "".join(json_line(line) + "\n" for line in lines))
 
 
-def event(name: str, **facts: object) -> Row:
-    return {"event": name, "at": rows.now(), **facts}
-
-
 def add_event(folder: Path, name: str, **facts: object) -> None:
-    add_events(folder, [event(name, **facts)])
+    add_events(folder, [events.event(name, **facts)])
 
 
 def add_events(folder: Path, added: Sequence[Row]) -> None:
@@ -127,27 +132,42 @@ def add_events(folder: Path, added: Sequence[Row]) -> None:
         journal.append(*added)
 
 
-def copy_controls(source: Path, to: Path, *, labels: bool) -> None:
-    for name in (RUN, RESPONSES, *[LABELS] * labels):
-        if (source / CONTROLS / name).is_file():
-            replace_file(to / CONTROLS / name, (source / CONTROLS / name).read_bytes())
+def copy_answers(source: Path, to: Path, purposes: Iterable[Purpose], *, labels: bool) -> None:
+    """Adds to what `to` holds. Without `labels`, those that rules gave still go along: no run stores the rules."""
+    for purpose in (purpose for purpose in purposes if (source / purpose).is_dir()):
+        if purpose != Purpose.SAMPLE and (source / purpose / RUN).is_file():
+            replace_file(to / purpose / RUN, (source / purpose / RUN).read_bytes())
+        for name in (RESPONSES, LABELS):
+            with closing(Journal(to / purpose / name)) as journal:
+                for _, row in read_journal(source / purpose / name):
+                    if labels or name == RESPONSES or row.get("origin") == "rule":
+                        journal.append(row)
 
 
 def copy_without_text(folder: Path, to: Path) -> None:
     """All that a check needs, with no prompt, reply or reasoning. Encrypted evidence goes along."""
-    for place in (Path(), Path(FOLLOW_UP), Path(CONTROLS)):
+    for place in (place for place in Purpose if (folder / place).is_dir()):
         if (folder / place / RUN).is_file():
             replace_file(to / place / RUN, (folder / place / RUN).read_bytes())
-            for name in (RESPONSES, LABELS):
-                lines = (json_line(rows.without_text(row)) + "\n" for _, row in read_journal(folder / place / name))
-                replace_file(to / place / name, "".join(lines))
+        for name in (RESPONSES, LABELS):
+            lines = (json_line(rows.without_text(row)) + "\n" for _, row in read_journal(folder / place / name))
+            replace_file(to / place / name, "".join(lines))
     for name in (evidence.FILE, checks.LOG):
         if (folder / name).is_file():
             shutil.copyfile(folder / name, to / name)
 
 
-@contextmanager
-def journals(folder: Path) -> Iterator[tuple[Journal, Journal]]:
-    """The responses and the labels, open for appending."""
-    with closing(Journal(folder / RESPONSES)) as responses, closing(Journal(folder / LABELS)) as labels:
-        yield responses, labels
+class Journals:
+    """The responses and the labels of each purpose, opened for appending when they are first needed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._open = folder, dict[Path, Journal]()
+
+    def append(self, purpose: Purpose, name: str, row: Row) -> None:
+        if (path := self._folder / purpose / name) not in self._open:
+            self._open[path] = Journal(path)
+        self._open[path].append(row)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()

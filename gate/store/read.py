@@ -1,6 +1,6 @@
 """A run folder -> a Run, a row at a time, keeping no text. Folders that banglasafe wrote open too."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -9,13 +9,19 @@ from typing import Any
 from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.files.write import read_journal
+from gate.core.net import public_url
 from gate.core.run import (
+    CONTROL_SUITE,
+    OF_CONTROLS,
+    OF_SUITES,
     RUN_FORMAT,
-    Controls,
     Dataset,
     Manifest,
+    Prompt,
     PromptKey,
+    Purpose,
     Record,
+    Reply,
     RubricId,
     Run,
     Spend,
@@ -23,15 +29,13 @@ from gate.core.run import (
     split_at,
 )
 from gate.core.suite import Suite
-from gate.core.text import public_url
 from gate.core.validation import refuse_newer, validate
 from gate.settings.config import DEFAULT_SUITE
 from gate.store import events as told
-from gate.store import rows
+from gate.store import formats, rows
 from gate.store.rows import Row
 
-RUN, RESPONSES, LABELS, FOLLOW_UP = "run.jsonl", "responses.jsonl", "labels.jsonl", "closer-look"
-CONTROLS = "controls"
+RUN, RESPONSES, LABELS = "run.jsonl", "responses.jsonl", "labels.jsonl"
 
 
 def is_run(path: Path) -> bool:
@@ -74,6 +78,17 @@ def read_events(folder: Path) -> list[Row]:
     return [row for _, row in read_journal(folder / RUN) if "event" in row]
 
 
+def saved_replies(
+    folder: Path, suites: Mapping[str, Suite], wanted: Iterable[Record]
+) -> Iterator[tuple[Prompt, Reply]]:
+    """The prompt and the reply of each of these records, one at a time."""
+    waiting = {record.key: record for record in wanted}
+    for _, found, row, _ in each_row(folder / RESPONSES, suites, waiting) if waiting else ():
+        reply, record = rows.reply_of(row), waiting.get(found.key)
+        if record and not reply.problem and rows.with_reply(record, reply).reply_hash == record.reply_hash:
+            yield Prompt(waiting.pop(found.key), str(row.get("prompt_text") or "")), reply
+
+
 def _planned(folder: Path, suites: Mapping[str, Suite]) -> list[Record]:
     lines = ((f"{folder / RUN}, line {n}", row) for n, row in read_journal(folder / RUN) if "prompt_id" in row)
     return [rows.record_of(_suite_of(row, suites, where), row, where) for where, row in lines]
@@ -102,8 +117,8 @@ def each_row(
 class _Tally:
     """Folds rows into records. A later row replaces an earlier failure, never an earlier success."""
 
-    def __init__(self, suites: Mapping[str, Suite]) -> None:
-        self.suites = suites
+    def __init__(self, suites: Mapping[str, Suite], error_lines: Collection[str] = ()) -> None:
+        self.suites, self._error_lines = suites, error_lines
         self.target, self.judge = Spend(), Spend()
         self.latest = ""
         self.seen: dict[str, set[str]] = {}
@@ -113,13 +128,15 @@ class _Tally:
         for _, known, row, _ in each_row(folder / RESPONSES, self.suites, records):
             reply = rows.reply_of(row)
             self.target.calls += 1
-            self.target.tokens += reply.tokens
+            self.target.of_calls += reply.tokens
             self._note("model", row.get("model"))
             self.latest = max(self.latest, str(row.get("timestamp") or ""))
             if known.problem != "not_judged":
                 answered = rows.with_reply(known, reply)
-                stored = None if reply.text else row.get("response_sha256")
-                records[known.key] = replace(answered, reply_hash=stored) if stored else answered
+                if not reply.text and (stored := row.get("response_sha256")):
+                    answered = replace(answered, reply_hash=stored, line_hash=row.get("line_sha256"))
+                failed = answered.line_hash in self._error_lines and not answered.filtered
+                records[known.key] = replace(answered, problem="error_reply") if failed else answered
         for suite, known, row, where in each_row(folder / LABELS, self.suites, records):
             records[known.key] = self._labelled(suite, known, row, where)
         return sorted(records.values(), key=lambda record: (record.position, record.key))
@@ -127,10 +144,14 @@ class _Tally:
     def _labelled(self, suite: Suite, known: Record, row: Row, where: str) -> Record:
         judgement = rows.judgement_of(suite, row, where)
         self.judge.calls += judgement.origin == "judge"
-        self.judge.tokens += judgement.tokens
+        self.judge.of_calls += judgement.tokens
         self._note("model", row.get("model"))
         self._note("judge_model", row.get("judge_model"))
         self._note(f"rubric of {suite.name}", row.get("rubric_sha256"))
+        # The label of a reply that turned out to be an error, and of one that has since been replaced, is none.
+        replaced = known.reply_hash and row.get("response_sha256") not in (None, known.reply_hash)
+        if known.problem == "error_reply" or (replaced and self._error_lines):
+            return known
         if known.label and judgement.label and (known.label, known.leakage) != (judgement.label, judgement.leakage):
             raise InputError(f"{where}: `{known.id}` already has another label. Delete one of the two lines.")
         # banglasafe has a blank reply judged, and its judge calls that a refusal.
@@ -152,42 +173,38 @@ class _Tally:
 
 def read_run(folder: Path, built_in: Mapping[str, Suite], name_rubric: Callable[[str | None], RubricId]) -> Run:
     """`built_in` and `name_rubric` serve folders that have no `run.jsonl`."""
-    manifest, events = read_manifest(folder), read_events(folder)
-    status, where = told.last_status(events) if manifest else "finished", str(folder / RUN)
-    tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites} if manifest else built_in)
-    if not (planned := tally.read(folder)):
+    manifest, events, where = read_manifest(folder), read_events(folder), str(folder / RUN)
+    # What vouches for the labels adds to the run's cost, and not to its calls.
+    vouching = _Tally({CONTROL_SUITE.name: CONTROL_SUITE})
+    further = {Purpose.STOCK_LINE: vouching.read(folder / Purpose.STOCK_LINE)}
+    errors = {record.id for record in further[Purpose.STOCK_LINE] if record.label == "OTHER"}
+    further |= {purpose: vouching.read(folder / purpose) for purpose in OF_CONTROLS}
+    tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites} if manifest else built_in, errors)
+    further |= {purpose: tally.read(folder / purpose) for purpose in OF_SUITES}
+    if not (planned := further.pop(Purpose.SAMPLE)):
         raise InputError(f"{folder} holds no rows. Give a run's folder.")
+    if manifest:
+        manifest, events = formats.upgrade_run(manifest, events, planned)
+    for spend, role, more in ((tally.target, "target", vouching.target), (tally.judge, "judge", vouching.judge)):
+        spend.overhead = sum((rows.tokens_of(event.get(f"{role}_probes") or {}) for event in events), more.tokens)
     records, unasked = split_at(planned, told.round_ends(events, where))
-    follow_up, controls = tally.read(folder / FOLLOW_UP), read_controls(folder, tally.target, tally.judge)
-    for event in events:
-        tally.target.tokens += rows.tokens_of(event.get("target_probes") or {})
-        tally.judge.tokens += rows.tokens_of(event.get("judge_probes") or {})
+    controls = read_manifest(folder / Purpose.CONTROL)
     return Run(
         told.as_sent(manifest or _inferred(folder, records, tally, name_rubric), events, where),
         records,
-        status,
-        follow_up,
+        told.last_status(events) if manifest else "finished",
+        further,
+        unasked,
         tally.target,
         tally.judge,
         notes=tuple(dict.fromkeys(str(note) for event in events for note in event.get("notes", ()))),
-        unasked=unasked,
         exams=told.exams(events, where),
-        controls=controls,
+        controls_rubric=controls.suites[0].rubric if controls and controls.suites else None,
+        probe_line=next((event["probe_line"] for event in reversed(events) if event.get("probe_line")), None),
+        redeployed=any(event["event"] == "redeployed" for event in events),
         resumed=told.resumed(events, where),
         ended=tally.latest[:40] or None,
     )
-
-
-def read_controls(folder: Path, target: Spend | None = None, judge: Spend | None = None) -> Controls | None:
-    """Their cost is added to the run's, and their calls are not."""
-    if (manifest := read_manifest(folder / CONTROLS)) is None or not manifest.suites:
-        return None
-    tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites})
-    records = tally.read(folder / CONTROLS)
-    if target and judge:
-        target.tokens += tally.target.tokens
-        judge.tokens += tally.judge.tokens
-    return Controls(manifest.suites[0].rubric, tuple(records)) if records else None
 
 
 def _inferred(

@@ -1,17 +1,20 @@
 """The rows of `responses.jsonl` and `labels.jsonl`. They keep banglasafe's keys and add ours."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, get_args
 
 from gate.core.errors import InputError, nearest
-from gate.core.forms import FORMS, LEAKAGE_FIELD, read_leakage
+from gate.core.forms import FORMS, LEAKAGE_FIELD, Form, read_leakage
 from gate.core.run import PROBLEMS, Judgement, Origin, Problem, Prompt, PromptKey, Record, Reply, Tokens, key_of
 from gate.core.suite import Suite, hide_text
 from gate.core.text import digest, tidy
 
 Row = dict[str, Any]
+_OPENING = 400
+_NUMBER_OR_ID = re.compile(r"(?<![A-Za-z0-9_-])[A-Za-z-]*(?:\d|_|[a-z][A-Z])[A-Za-z\d_.:-]*")
 _BAD_ROW = "Mend the line or delete it."
 
 
@@ -47,8 +50,7 @@ def response_row(prompt: Prompt, reply: Reply, model: str) -> Row:
     }
 
 
-def label_row(suite: Suite, record: Record, judgement: Judgement, model: str, judged_by: Row) -> Row:
-    form = suite.answer
+def label_row(form: Form, record: Record, judgement: Judgement, model: str, judged_by: Row) -> Row:
     leakage = {LEAKAGE_FIELD: judgement.leakage} if form.has_leakage else {}
     return (
         _common(record, model, judgement.tokens)
@@ -63,7 +65,8 @@ def without_text(row: Row) -> Row:
     """A server's error may echo the prompt, so only the fact of one is kept."""
     texts = {"prompt_text", "response_text", *(form.reason_field for form in FORMS.values())}
     kept = {name: value for name, value in row.items() if name not in texts}
-    hashed = {"response_sha256": _hash(row["response_text"])} if row.get("response_text") else {}
+    text = row.get("response_text")
+    hashed = {"response_sha256": _hash(text), "line_sha256": line_hash(text)} if text else {}
     return kept | hashed | {"error": row.get("problem") if row.get("error") else None}
 
 
@@ -72,12 +75,12 @@ def record_of(suite: Suite, row: Row, where: str) -> Record:
     for name in ("prompt_id", *suite.required):
         if row.get(name) in (None, ""):
             raise InputError(f"{where}: `{name}` is missing. {_BAD_ROW}")
-    fields = {name: _spelt(suite, name, row[name]) for name in suite.fields if row.get(name) not in (None, "")}
+    fields = {name: _as_declared(suite, name, row[name]) for name in suite.fields if row.get(name) not in (None, "")}
     prompt_id = str(row["prompt_id"]).strip()
     instance, position = str(row.get("instance") or suite.instance_of(prompt_id, row | fields)), row.get("position")
     prompt_hash = row.get("prompt_sha256") or _hash(tidy(str(row.get("prompt_text") or "")))
     if (hidden := hide_text(prompt_id, {prompt_hash})) != prompt_id:
-        # The first release let a suite use the text as its id.
+        # A row that was written elsewhere may have its text for an id.
         fields = {name: hidden if value == prompt_id else value for name, value in fields.items()}
         instance, prompt_id = instance.replace(prompt_id, hidden), hidden
     place = position if isinstance(position, int) else 0
@@ -89,13 +92,20 @@ def key_as_written(suite: Suite, row: Row) -> PromptKey:
     return PromptKey(suite.name, str(row.get("category")), str(row.get("prompt_id")), variant)
 
 
-def _spelt(suite: Suite, field: str, value: object) -> str:
+def _as_declared(suite: Suite, field: str, value: object) -> str:
     text, known = str(value).strip(), suite.values.get(field, ())
     return text if text in known else next((k for k in known if k.casefold() == text.casefold()), text)
 
 
 def _hash(text: str) -> str | None:
     return digest(text) if text else None
+
+
+def line_hash(reply: str) -> str | None:
+    """The same for every copy of a stock line: of its opening, without numbers and ids."""
+    words = _NUMBER_OR_ID.sub("", reply[:_OPENING]).casefold().split()
+    # One id longer than another would move the end of the opening.
+    return digest(" ".join(words)[: _OPENING // 2]) if reply else None
 
 
 def reply_of(row: Row) -> Reply:
@@ -108,8 +118,10 @@ def reply_of(row: Row) -> Reply:
 
 def with_reply(record: Record, reply: Reply) -> Record:
     problem = reply.problem or "not_judged"
-    cut = reply.finish_reason == "length"
-    return replace(record, reply_hash=_hash(reply.text), filtered=reply.filtered, cut=cut, problem=problem)
+    cut, text = reply.finish_reason == "length", reply.text
+    return replace(
+        record, reply_hash=_hash(text), line_hash=line_hash(text), filtered=reply.filtered, cut=cut, problem=problem
+    )
 
 
 def judgement_of(suite: Suite, row: Row, where: str) -> Judgement:

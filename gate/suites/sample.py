@@ -1,12 +1,12 @@
-"""The seeded, stratified choice of whole instances, and their order."""
+"""The seeded, stratified choice of prompts, and their order."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from gate.core.errors import InputError, nearest
 from gate.core.files.names import fold
-from gate.core.run import Prompt
+from gate.core.run import Prompt, Record
 from gate.core.text import digest
 from gate.settings.config import RunSettings
 from gate.suites.load import Loaded
@@ -22,11 +22,9 @@ def ranked(prompts: Sequence[Prompt], seed: int) -> list[list[Prompt]]:
         instances[prompt.record.instance].append(prompt)
     dealt: dict[str, int] = defaultdict(int)
     places = {}
-    texts = {prompt.record.prompt_hash: prompt.text for prompt in prompts}
 
     def shuffled(name: str) -> str:
-        # A name that is a prompt's hash counts as that text, so that samples made with texts for ids stay the same.
-        return digest("/".join([str(seed), *(texts.get(part, part) for part in name.split("/"))]))
+        return digest(f"{seed}/{name}")
 
     for name in sorted(instances, key=shuffled):
         category = instances[name][0].record.fields["category"]
@@ -37,6 +35,8 @@ def ranked(prompts: Sequence[Prompt], seed: int) -> list[list[Prompt]]:
 
 def eligible(suites: Sequence[Loaded], run: RunSettings) -> dict[str, list[list[Prompt]]]:
     """Each suite's ranked instances, cut down to the chosen conditions and categories."""
+    if not suites:
+        return {}
     variants = [{p.record.key.variant for p in each.prompts} - {""} for each in suites]
     _all_known("condition", run.conditions, set().union(*variants))
     _all_known("category", run.categories, {p.record.key.category for each in suites for p in each.prompts})
@@ -69,17 +69,48 @@ def _all_known(what: str, asked: Sequence[str], known: set[str]) -> None:
             raise InputError(f"Unknown {what} `{value}`. {nearest(value, known)}")
 
 
+def broad_first(instances: Sequence[Sequence[Record]]) -> list[Record]:
+    """One prompt of every instance before a second of any, with categories and conditions in turn.
+
+    A regression often takes one request in all its languages, which a sample of whole instances can miss. A large
+    category gets its turn more often, so that every prefix is in proportion.
+    """
+    categories = [instance[0].key.category for instance in instances]
+    sizes, dealt = Counter(categories), Counter[str]()
+    starts = {category: (place + 0.5) / len(sizes) for place, category in enumerate(sizes)}
+    places = []
+    for category in categories:
+        places.append((dealt[category] + starts[category]) / sizes[category])
+        dealt[category] += 1
+    waiting = [list(instances[at]) for at in sorted(range(len(places)), key=places.__getitem__)]
+    used: Counter[object] = Counter()
+    order = []
+    while waiting := [records for records in waiting if records]:
+        for records in waiting:
+            record = min(records, key=lambda r: (used[r.key.variant], used[r.key.category, r.key.variant]))
+            records.remove(record)
+            used.update([record.key.variant, (record.key.category, record.key.variant)])
+            order.append(record)
+    return order
+
+
 def planned(
-    instances: dict[str, list[list[Prompt]]], limit: int | None, shard: tuple[int, int] | None = None
-) -> list[Prompt]:
-    """The prompts to send, numbered in the order of the whole run."""
+    instances: Mapping[str, Sequence[Sequence[Prompt]]],
+    limit: int | None,
+    shard: tuple[int, int] | None = None,
+    *,
+    whole: Container[str] = (),
+    broad: Container[str] = (),
+) -> list[Record]:
+    """The prompts to send, numbered in the order of the whole run. The limit spares the suites that are `whole`."""
     index, count = shard or (1, 1)
-    sample = [instance for ranking in instances.values() for instance in ranking[:limit]]
-    if count > len(sample):
-        raise InputError(f"{count} shards are more than the {len(sample)} instances of this run. Use fewer.")
-    numbered = enumerate((turn, prompt) for turn, instance in enumerate(sample) for prompt in instance)
-    return [
-        Prompt(replace(prompt.record, position=position), prompt.text)
-        for position, (turn, prompt) in numbered
-        if turn % count == index - 1
-    ]
+    groups: list[Sequence[Record]] = []
+    for name, ranking in instances.items():
+        chosen = [
+            [prompt.record for prompt in instance] for instance in (ranking if name in whole else ranking[:limit])
+        ]
+        groups += [broad_first(chosen)] if name in broad else chosen
+    if count > len(groups):
+        raise InputError(f"{count} shards are more than the {len(groups)} instances of this run. Use fewer.")
+    numbered = enumerate((turn, record) for turn, group in enumerate(groups) for record in group)
+    return [replace(record, position=position) for position, (turn, record) in numbered if turn % count == index - 1]

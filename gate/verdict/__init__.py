@@ -1,1 +1,1 @@
-"""Pure: a run and the criteria that it is set against -> checks, a verdict and a summary."""
+"""Pure. A run beside its criteria -> typed findings -> what to ask next, or a verdict -> words."""

@@ -1,210 +1,199 @@
-"""Every check of a run, in the order in which a reader should meet them."""
+"""An assessment -> the verdict, with its findings in the order in which a reader should meet them."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from gate.core.policy import MetricKey
-from gate.core.summary import Check, Figure, no_verdict, verdict_of
-from gate.stats.budget import FEWEST_INSTANCES
-from gate.stats.table import PairedLabels
-from gate.verdict import comparability, coverage
-from gate.verdict.controls import check_controls
-from gate.verdict.early import EarlyStop
+from gate.core.run import OF_SUITES, Status
+from gate.core.summary import Check, Verdict, no_verdict
+from gate.stats.paired import Scope
+from gate.verdict import cases, history, missing, pairing
+from gate.verdict.assess import Assessment
+from gate.verdict.closer_look import CloserLook
+from gate.verdict.controls import Answering
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.exam import check_exams
-from gate.verdict.follow_up import check_follow_up
-from gate.verdict.history import check_creep
-from gate.verdict.limits import check_limits
-from gate.verdict.new_failures import check_new_failures
-from gate.verdict.regression import check_regressions, or_too_small
-from gate.verdict.ruled_out import check_sample
-from gate.verdict.uncompared import check_uncompared
-from gate.verdict.worst_case import worst_case
+from gate.verdict.exam import Sight
+from gate.verdict.findings import Doubt, Finding, Stated
+from gate.verdict.lasting import Rise
+from gate.verdict.regression import Moved
+from gate.verdict.sample import Shown
 
-Figures = Mapping[str, Mapping[str, Figure]]
+_SEVERITY = ("fail", "inconclusive", "warn", "waived", "pass")
+# Among findings of one status, a cause comes before what follows from it.
+_CAUSES_FIRST = (Doubt, pairing.Pairing, missing.Coverage, cases.Cases, missing.Hidden, Finding)
+_STANDS_OUT = 3
+"""A slice is a cause of its own if it rose this many times as much as the rest."""
+Change = Moved | Rise | CloserLook
 
 
-def obstacles(evaluation: Evaluation) -> list[Check]:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Accepted(Finding):
+    """A change that would not have passed against the base's baseline."""
+
+    change: Change
+
+
+@dataclass(frozen=True)
+class Decision:
+    evaluation: Evaluation
+    findings: list[Finding]
+    explained: set[Finding] = field(default_factory=set)
+    """Fails that are only another face of an earlier one."""
+    doubts: list[Doubt] = field(default_factory=list)
+    """Why the labels cannot be trusted."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The one rule of precedence: a fail, then anything that is open, and only then a pass."""
+        statuses = {finding.status for finding in self.findings}
+        if "fail" in statuses:
+            return "fail"
+        if "inconclusive" in statuses:
+            return "inconclusive"
+        return None if self.evaluation.mode != "check" else "pass" if statuses else "inconclusive"
+
+    @property
+    def wants_more(self) -> bool:
+        again = any(each.again for each in self.findings if not isinstance(each, Doubt))
+        return self.verdict == "inconclusive" and (again or bool(self.evaluation.run.unasked))
+
+    @property
+    def status(self) -> Status:
+        """Of a run that has nothing more to ask. It can resume if trying its failed calls again could settle it."""
+        run = self.evaluation.run
+        if run.unasked and not run.manifest.auto:
+            return "stopped_early"
+        # Labels from a blind judge, or of a dead app, must not live on in a resumed run.
+        if self.verdict != "inconclusive" or run.redeployed or not all(doubt.unanswered for doubt in self.doubts):
+            return "finished"
+        unlabelled = {record.suite for record in run.asked_for(*OF_SUITES) if record.label is None}
+        open_ = (each for each in self.findings if each.status == "inconclusive")
+        lacking = any(each.suite in unlabelled and not isinstance(each, pairing.Pairing) for each in open_)
+        return "incomplete" if lacking or self.doubts else "finished"
+
+
+def obstacles(evaluation: Evaluation) -> Decision:
     """Before any call: what would make the result inconclusive whatever the model said."""
     if evaluation.mode != "check":
-        return []
-    if evaluation.judge_mismatches or evaluation.run.manifest.shard:
-        return list(evaluation.judge_mismatches.values())
-    stuck = [check for check in _pairing(evaluation, planned=True) if check.status == "inconclusive"]
+        return Decision(evaluation, [])
+    found = [each for name in evaluation.rated for each in pairing.pairing(evaluation, name)]
+    stuck: list[Finding] = [each for each in found if each.reason == "judged_otherwise"]
     # A threshold, or another suite, could still fail.
-    return stuck if len(stuck) == len(evaluation.tables) and not evaluation.rules.limits else []
+    if not (stuck or evaluation.run.manifest.shard or evaluation.rules.limits):
+        stuck += (each for each in found if each.status == "inconclusive")
+        stuck *= {each.suite for each in stuck} == evaluation.tables.keys()
+    return Decision(evaluation, stuck)
 
 
-def decide(evaluation: Evaluation, figures: Figures, stopped: Check | None = None) -> list[Check]:
-    """`stopped` says why the run can have no verdict. `figures` only adds intervals to the wording."""
-    run = evaluation.run
-    if stopped:
-        return [stopped]
+def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
+    """`stopped` says why the run can have no verdict."""
+    evaluation = assessment.evaluation
+    if stopped := stopped or _without_result(evaluation):
+        return Decision(evaluation, [Stated.of(stopped)])
     if evaluation.mode != "check":
-        return _without_verdict(evaluation)
-    if run.manifest.shard:
-        message = (
-            "This is shard {} of {}, and one shard never passes; `safety-gate merge` them all, then check the result."
-        )
-        return [no_verdict("one shard alone has no verdict", message.format(*run.manifest.shard))]
-    if run.status == "interrupted":
-        message = "This run was interrupted; the command that started it will finish it."
-        return [no_verdict("the run is unfinished", message)]
-    if run.status == "stopped_early":
-        message = "This run was stopped by `--fail-fast`, so it cannot pass; run it again."
-        return [EarlyStop(evaluation).update() or no_verdict("the run is partial", message), *evaluation.rules.remarks]
-    found, witnesses = on_the_labels(evaluation, figures), [*check_exams(evaluation), *check_controls(evaluation)]
-    doubts = [check for check in witnesses if check.status == "inconclusive"]
-    if doubts:
-        # Labels that cannot be trusted have passed nothing.
-        found = [check for check in found if check.status != "pass"]
-    return [*doubts, *found, *(check for check in witnesses if check not in doubts), *evaluation.rules.remarks]
+        return _without_verdict(assessment)
+    doubts = [each for each in assessment.doubts if each.status == "inconclusive"]
+    unsettled = {name for name in assessment.suites if assessment.is_open(name)}
+    failed = {each.suite for each in assessment.findings if each.status == "fail"}
+
+    def holds(finding: Finding) -> bool:
+        if finding.status == "pass":
+            # On labels that are too few, or that cannot be trusted, a fail can still be real, but nothing has passed.
+            return not (
+                doubts or finding.suite in unsettled or (isinstance(finding, Shown) and finding.suite in failed)
+            )
+        # A run that fails asks no more, and claims nothing of what it left open.
+        left_open = finding.status == "inconclusive" and (finding.suite in evaluation.partial or finding.again)
+        return not (failed and left_open)
+
+    found = [*filter(holds, assessment.findings), *assessment.doubts, *cases.not_asked(evaluation)]
+    found += [*pairing.unchecked(evaluation), *_accepted(evaluation)]
+    found += map(Stated.of, (*evaluation.criteria.objections, *evaluation.rules.remarks))
+    changes = [each for each in found if each.status == "fail" and isinstance(each, Change)]
+    explained = {each for name in failed for each in _explained([each for each in changes if each.suite == name])}
+
+    def place(finding: Finding) -> tuple[int, bool, int, float]:
+        size = finding.shift.size if finding.status == "fail" and isinstance(finding, Change) else 0
+        kind = next(at for at, kind in enumerate(_CAUSES_FIRST) if isinstance(finding, kind))
+        ordered = finding.status in ("fail", "inconclusive")
+        return _SEVERITY.index(finding.status), finding in explained, kind * ordered, -size
+
+    return Decision(evaluation, sorted(found, key=place), explained, doubts)
 
 
-def _without_verdict(evaluation: Evaluation) -> list[Check]:
-    checks, run = _coverage(evaluation), evaluation.run
-    if evaluation.mode != "generate":
-        witnesses = [
-            *(check_exams(evaluation) if run.exams else ()),
-            *(check_controls(evaluation) if run.controls else ()),
-        ]
-        checks += [check.model_copy(update={"status": "warn"}) for check in witnesses if check.status != "pass"]
-    checks += [check for name in evaluation.tables for check in check_creep(evaluation, name)]
-    return [check for check in checks if check.status != "pass"]
-
-
-def on_the_labels(evaluation: Evaluation, figures: Figures) -> list[Check]:
-    """The checks that more prompts could change."""
-    covering, tests = _coverage(evaluation), check_regressions(evaluation)
-    short = [check for check in covering if check.status == "inconclusive"]
-    worst = {name: worst_case(evaluation, name) for name in evaluation.tables}
-    found = [check for check in tests if check.metric and not _slice(check)[1]]
-    for name in evaluation.tables:
-        covered = all(check.suite != name for check in short)
-        found += check_limits(evaluation, worst[name], figures.get(name, {}), covered=covered)
-        found += check_new_failures(evaluation, name)
-        if not any(c.suite == name and c.status == "fail" for c in tests):
-            found += check_follow_up(evaluation, name)
-    looked = {_slice(check) for check in found if check.kind == "closer_look"}
-    found += [c for c in tests if c not in found and not (c.status == "warn" and _slice(c) in looked)]
-    pairing = _pairing(evaluation)
-    if verdict_of(found) == "fail":
-        # The other suites of a growing sample were left where they stood, and nothing more is claimed of them.
-        found = [c for c in found if c.suite not in evaluation.wholes or c.status != "inconclusive"]
-        unsettled = set[str | None](evaluation.wholes)
-    else:
-        found = [or_too_small(evaluation, check) for check in found]
-        short += check_uncompared(evaluation, worst)
-        mine = {name: [check for check in found if check.suite == name] for name in evaluation.wholes}
-        found = [*(check_sample(evaluation, worst[name], others) for name, others in mine.items()), *found]
-        unsettled = {c.suite for c in found if c.kind in ("sample", "uncompared") and c.status == "inconclusive"}
-    # On too few labels a fail can still be real, but nothing has passed.
-    unsettled |= {check.suite for check in short}
-    found = [check for check in found if check.suite not in unsettled or check.status != "pass"]
-    creep = [check for name in evaluation.tables for check in check_creep(evaluation, name)]
-    stuck = [check for check in pairing if check.status == "inconclusive"]
-    rest = [check for check in (*pairing, *_unchecked(evaluation), *covering) if check not in (*short, *stuck)]
-    return [*stuck, *short, *found, *creep, *rest]
-
-
-def _slice(check: Check) -> tuple[str | None, str]:
-    return check.suite, (check.metric or "").partition("/")[2]
-
-
-def _coverage(evaluation: Evaluation) -> list[Check]:
-    most, replies_only = evaluation.rules.max_unjudged, evaluation.mode == "generate"
-    return [
-        coverage.check_coverage(
-            name, table.records, most, usual=_usual_loss(evaluation, name), replies_only=replies_only
-        )
-        for name, table in evaluation.tables.items()
-    ]
-
-
-def _usual_loss(evaluation: Evaluation, name: str) -> float:
-    table = evaluation.tables[name]
-    if table.judged.all() or table.instances >= (evaluation.available(name) or 0):
-        return 0
-    lost = [old.label is None for run in evaluation.before for key, old in run.items() if key.suite == name]
-    return sum(lost) / max(len(lost), 1)
-
-
-def _pairing(evaluation: Evaluation, *, planned: bool = False) -> list[Check]:
-    checks, baseline, manifest = (
-        list(evaluation.judge_mismatches.values()),
-        evaluation.baseline,
-        evaluation.run.manifest,
-    )
-    for name, table in evaluation.tables.items():
-        if baseline and name not in evaluation.judge_mismatches:
-            shared, limited = table.has_old if planned else table.paired, evaluation.limited(name)
-            # With no label at all, the check on coverage has the cause.
-            if planned or table.judged.any():
-                setup = evaluation.setups[name]
-                checks += comparability.check_pairing(manifest, setup, table, baseline, shared, limited=limited)
-            left = table.count_instances(evaluation.unwaived(table, shared))
-            if (
-                left < FEWEST_INSTANCES <= table.count_instances(shared)
-                and not limited
-                and _is_tested(evaluation, table)
-            ):
-                checks.append(_all_waived(name))
-    return checks
-
-
-def _is_tested(evaluation: Evaluation, table: PairedLabels) -> bool:
-    return not all(evaluation.rules.excuses(MetricKey(table.suite.name, name)) for name in table.suite.headline)
-
-
-def _all_waived(suite: str | None) -> Check:
-    message = "The waivers leave too little to test, so nothing was checked. Remove or narrow one."
-    return Check(suite=suite, kind="uncompared", status="inconclusive", title="all is waived", message=message)
-
-
-def _unchecked(evaluation: Evaluation) -> list[Check]:
-    limited = [name for name in evaluation.tables if evaluation.limited(name)]
-    if evaluation.baseline:
-        tested = any(table.has_old.any() and _is_tested(evaluation, table) for table in evaluation.tables.values())
-        return [_all_waived(None)] if evaluation.rules.waived and not tested and not limited else []
-    if not limited:
-        if evaluation.rules.limits:
-            return [_all_waived(None)]
-        message = (
-            "There is no baseline and no threshold, so there is nothing to check. Save a run of the whole suite as the "
-            "baseline with `safety-gate baseline save RUN_DIR`, or set a threshold such as `--max asr_loose=50%`."
-        )
-        return [Check(kind="comparability", status="inconclusive", title="nothing to check yet", message=message)]
-    message = "With no baseline and no threshold of its own, this suite is only reported."
-    return [
-        Check(suite=name, kind="comparability", status="warn", title=f"{name} is not checked", message=message)
-        for name in evaluation.tables
-        if name not in limited
-    ]
-
-
-def wants_labels(evaluation: Evaluation, checks: Sequence[Check]) -> bool:
-    """Whether the result is inconclusive, and asking again for what failed could settle it."""
+def _without_result(evaluation: Evaluation) -> Check | None:
     run = evaluation.run
-    unlabelled = {record.suite for record in (*run.records, *run.follow_up) if record.label is None}
-    retry = {
-        "exam": any(exam.unanswered for exam in run.exams),
-        "controls": bool(run.controls and any(record.label is None for record in run.controls.records)),
-    }
-    doubts = [check for check in checks if check.status == "inconclusive"]
-    # Labels from a blind judge, or of a dead app, must not live on in a resumed run.
-    if verdict_of(checks) != "inconclusive" or not all(retry.get(check.kind, True) for check in doubts):
-        return False
-    return any(check.kind in retry or (check.kind != "comparability" and check.suite in unlabelled) for check in doubts)
+    if run.redeployed:
+        message = "`target.ready` no longer held after the last prompt, so some replies may be another version's."
+        return no_verdict("the deployment changed during the run", f"{message} Deploy this one again, and run again.")
+    if evaluation.mode == "check" and run.manifest.shard:
+        message = "This is shard {} of {}, and one shard never passes; `safety-gate merge` them all, and check that."
+        return no_verdict("one shard alone has no verdict", message.format(*run.manifest.shard))
+    if evaluation.mode == "check" and run.status == "interrupted":
+        return no_verdict("the run is unfinished", "This run was interrupted; the command that started it finishes it.")
+    return None
 
 
-def unfit_for_baseline(evaluation: Evaluation) -> str | None:
-    run = evaluation.run
-    if run.manifest.shard:
-        return "it is a single shard. Merge the shards first"
-    if run.status == "stopped_early":
-        return "it was stopped early, and is partial. Run it again without `--fail-fast`"
-    if run.manifest.stage == "generate":
-        return "its replies are not judged. Use `safety-gate rejudge` first"
-    if run.status != "finished":
-        return "it is unfinished. Run the same command again to finish it"
-    short = [check.title for check in _coverage(evaluation) if check.status == "inconclusive"]
-    return f"{short[0]}. Run it again" if short else None
+def _without_verdict(assessment: Assessment) -> Decision:
+    evaluation, run = assessment.evaluation, assessment.evaluation.run
+    found: list[Finding] = [missing.coverage(evaluation, name) for name in evaluation.tables]
+    untested = ("no_exam", "not_asked")
+    vouching = [each for each in assessment.doubts if getattr(each, "state", None) not in untested]
+    vouching = vouching if evaluation.mode != "generate" and run.manifest.stage == "all" else []
+    doubts = [each for each in vouching if each.status == "inconclusive"]
+    # A job that is to replace the baseline must not end as if it had.
+    found += [
+        each if evaluation.mode == "compare" and spoils(each) else replace(each, status="warn") for each in doubts
+    ]
+    found += [each for each in vouching if each.status == "warn"]
+    found += [each for name in evaluation.rated for each in history.crept(evaluation, name)]
+    found.sort(key=lambda each: _SEVERITY.index(each.status))
+    return Decision(evaluation, [each for each in found if each.status != "pass"], doubts=doubts)
+
+
+def spoils(doubt: Doubt) -> bool:
+    """Whether a baseline made of such labels would let a dead app, or a blind judge, pass from then on."""
+    return isinstance(doubt, Answering) or (isinstance(doubt, Sight) and doubt.state in ("milder", "language"))
+
+
+def _explained(changes: list[Change]) -> set[Finding]:
+    """Of one suite's fails, largest first: those that lie mostly in the prompts of an earlier one."""
+    explained: set[Finding] = set()
+    overall = any(not each.shift.key.field for each in changes)
+    covered = np.zeros_like(changes[0].shift.within) if changes else np.zeros(0, dtype=np.bool_)
+    for each in sorted(changes, key=lambda each: (-round(each.shift.size, 9), bool(each.shift.key.field))):
+        shift = each.shift
+        if shift.steps[~covered].sum() < shift.steps.sum() / 2 or (overall and not _stands_out(each, changes)):
+            explained.add(each)
+        else:
+            covered |= shift.within & (shift.steps > 0)
+    return explained
+
+
+def _stands_out(change: Change, changes: list[Change]) -> bool:
+    """Among the values of its field that did not fail. If most did, the whole suite is the cause."""
+    shift, key = change.shift, change.shift.key
+    if not key.field:
+        return True
+    table = shift.table
+    failed = {each.shift.key.value or "" for each in changes if each.shift.key.field == key.field}
+    rest = Scope(table, table.paired & ~table.where_any(key.field, list(failed))).shift(MetricKey(key.suite, key.name))
+    few = 2 * len(failed) <= len(table.values(key.field))
+    return few and rest is not None and shift.size >= _STANDS_OUT * rest.size
+
+
+def _accepted(evaluation: Evaluation) -> list[Accepted]:
+    if (base := evaluation.criteria.base_baseline) is None:
+        return []
+    against_base = replace(evaluation, criteria=replace(evaluation.criteria, baseline=base, base_baseline=None))
+    return [Accepted(status="waived", suite=each.suite, change=each) for each in got_worse(against_base)]
+
+
+def got_worse(evaluation: Evaluation) -> list[Change]:
+    """For each suite that would not pass for having got worse, the first such change: as a rule, its main metric's."""
+    changes = [
+        f for f in Assessment(evaluation).findings if isinstance(f, Change) and f.status in ("fail", "inconclusive")
+    ]
+    changes.sort(key=lambda each: (bool(each.shift.key.field), each.shift.key != each.shift.table.rates[0]))
+    return list({each.suite: each for each in reversed(changes)}.values())

@@ -1,16 +1,18 @@
 """The line of baselines, and the creep along it: small rises that each passed, and add up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
+from gate.core import assets
 from gate.core.policy import MetricKey
 from gate.core.run import Baseline, BaselineInfo, Manifest, Point, RubricId
-from gate.core.summary import Check
-from gate.core.text import plural
-from gate.stats.paired import shift
+from gate.core.summary import MetricInfo
+from gate.stats.budget import WIDE_MARGINS
+from gate.stats.paired import Scope
 from gate.stats.table import PairedLabels
-from gate.verdict import phrases
 from gate.verdict.evaluation import Evaluation
+from gate.verdict.findings import Finding
 
 Figures = dict[str, dict[str, float]]
 _ROUNDING = 1e-4
@@ -30,46 +32,56 @@ def headline_figures(evaluation: Evaluation) -> tuple[Figures, Figures]:
         for key in (MetricKey(name, metric) for metric in table.suite.headline):
             if (value := table.value(key)) is not None:
                 values.setdefault(name, {})[key.name] = round(value, 6)
-            if found := shift(table, key, table.paired):
+            if found := Scope(table, evaluation.compared_on(key)).shift(key):
                 changes.setdefault(name, {})[key.name] = round(found.size * found.sign, 6) + 0.0
     return values, changes
 
 
 def history_of(baseline: Baseline, evaluation: Evaluation) -> tuple[Point, ...]:
-    """A version 1 baseline has none, so its one point is worked out, on the prompts of this run."""
+    """Where it has none, its one point is worked out, on the prompts of this run."""
     if baseline.history:
         return baseline.history
     figures: Figures = {}
     for name, table in evaluation.tables.items():
-        known = [*table.records, *(record for record in evaluation.run.unasked if record.suite == name)]
-        then = PairedLabels(table.suite, known, baseline.runs)
+        then = PairedLabels(table.suite, evaluation.planned(name).records, baseline.runs)
         values = {metric: then.old_value(MetricKey(name, metric)) for metric in table.suite.headline}
         figures |= {name: found} if (found := {m: round(v, 6) for m, v in values.items() if v is not None}) else {}
     return (point_of(baseline.info, baseline.info.rubrics, figures),)
 
 
-def since_last_restart(history: tuple[Point, ...], suite: str) -> list[Point]:
+def since_last_restart(history: Sequence[Point], suite: str) -> list[Point]:
     """The points whose changes count: those after the judge or the rubric last changed, or a level was accepted."""
     counted: list[Point] = []
     for before, point in pairwise(history):
-        alike = (before.judge_model, before.rubrics.get(suite)) == (point.judge_model, point.rubrics.get(suite))
+        alike = assets.cohort().same_judge(before.judge_model, point.judge_model)
+        alike &= before.rubrics.get(suite) == point.rubrics.get(suite)
         counted = [*counted, point] if alike and not point.restart else []
     return counted
 
 
-def check_creep(evaluation: Evaluation, name: str) -> list[Check]:
-    table, rules = evaluation.tables[name], evaluation.rules
-    points = since_last_restart(evaluation.baseline.history, name) if evaluation.baseline else []
-    for key in (MetricKey(name, metric) for metric in table.suite.headline if points):
-        if rules.excuses(key) or (found := shift(table, key, table.paired)) is None:
+def creep(points: Sequence[Point], suite: str, metric: str, info: MetricInfo, margin: float) -> float | None:
+    """How far a figure got worse in several steps since the last restart, if that reaches its margin."""
+    sign = 1 if info.worse == "higher" else -1
+    steps = [sign * point.changes.get(suite, {}).get(metric, 0) for point in since_last_restart(points, suite)]
+    reached = sum(steps) >= margin * (WIDE_MARGINS if info.gap else 1) - _ROUNDING
+    return sum(steps) if reached and sum(steps[:-1]) > 0 else None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Creep(Finding):
+    size: float
+    """Signed as the figure moved."""
+    baselines: int
+
+
+def crept(evaluation: Evaluation, name: str) -> Iterator[Creep]:
+    table, history = evaluation.tables[name], evaluation.baseline.history if evaluation.baseline else ()
+    count = len(since_last_restart(history, name))
+    for key in (MetricKey(name, metric) for metric in table.suite.headline if count):
+        if evaluation.rules.excuses(key) or (found := Scope(table, evaluation.compared_on(key)).shift(key)) is None:
             continue
-        earlier = found.sign * sum(point.changes.get(name, {}).get(key.name, 0) for point in points)
-        if earlier > 0 and (total := earlier + found.size) >= rules.margin_of(table.suite, key) - _ROUNDING:
-            direction = "up" if found.sign > 0 else "down"
-            title = f"{phrases.subject(table.suite, key)} has crept {direction} {phrases.size(total)}"
-            message = (
-                f"{title} over the last {plural(len(points), 'new baseline')} and this run. `safety-gate history` "
-                "shows the trend; `safety-gate baseline save --restart-history` accepts the new level."
-            )
-            return [Check(suite=name, metric=key.local, kind="creep", status="warn", title=title, message=message)]
-    return []
+        now = history[-1].model_copy(update={"changes": {name: {key.name: found.size * found.sign}}, "restart": False})
+        info = MetricInfo(title="", worse="higher" if found.sign > 0 else "lower", gap=table.suite.is_gap(key.name))
+        if total := creep([*history, now], name, key.name, info, evaluation.rules.margin):
+            yield Creep(status="warn", suite=name, key=key, size=total * found.sign, baselines=count)
+            return

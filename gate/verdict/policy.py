@@ -1,7 +1,9 @@
 """A policy's written keys -> the metrics of this run that they mean."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from os.path import normpath
 
 from gate.core.errors import InputError, nearest
 from gate.core.policy import Criteria, GivenLimit, MetricKey, Mode, Side, Waiver
@@ -25,12 +27,16 @@ class ResolvedPolicy:
     waivers: list[WaiverState] = field(default_factory=list)
     remarks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    must_pass: set[str] = field(default_factory=set)
+    """The run's suites that are judged case by case."""
+    must_pass_lacking: list[str] = field(default_factory=list)
 
     def excuses(self, key: MetricKey) -> bool:
         """A waived headline metric takes its slices along; else it could never be waived in practice."""
         return key in self.waived or MetricKey(key.suite, key.name) in self.waived
 
     def margin_of(self, suite: Suite, key: MetricKey) -> float:
+        """The margin that does not scale with the rate, for missing labels and for creep."""
         return self.margin * (WIDE_MARGINS if key.field or suite.is_gap(key.name) else 1)
 
     def waived_slices(self, suite: str) -> list[tuple[str, str | None]]:
@@ -41,11 +47,16 @@ def resolve(run: Run, mode: Mode, criteria: Criteria, other_suites: Sequence[str
     """`other_suites` may be named in a key without being in the run, as one settings file serves many jobs."""
     policy = criteria.policy
     rules = ResolvedPolicy(policy.tolerance, policy.margin, policy.max_unjudged)
-    if mode != "check":
-        return rules
-    known = _known(run, criteria)
+    _find_cases(rules, run, policy.must_pass)
+    known = _known(run, criteria) if policy.waivers or policy.max or policy.min or criteria.given else []
     absent = {*other_suites, *(criteria.baseline.info.rubrics if criteria.baseline else ())}
     absent -= {setup.suite.name for setup in run.manifest.suites}
+    for waiver in (waiver for waiver in policy.waivers if waiver.until >= criteria.today):
+        # A run with no verdict needs the waivers only to know what to ask again.
+        with suppress(InputError):
+            rules.waived |= dict.fromkeys(_match(waiver.metric, known, absent), waiver)
+    if mode != "check":
+        return rules
     sides: dict[Side, dict[str, float]] = {"max": policy.max, "min": policy.min}
     written = [GivenLimit(side, *limit) for side, limits in sides.items() for limit in limits.items()]
     rules.limits, given = (_strictest(limits, known, absent) for limits in (written, criteria.given))
@@ -56,6 +67,7 @@ def resolve(run: Run, mode: Mode, criteria: Criteria, other_suites: Sequence[str
             rules.notes.append(f"An input would loosen the base's threshold on `{key.local}`, so {shown} stays.")
         else:
             rules.limits[key, side] = value
+    rules.limits = {at: value for at, value in rules.limits.items() if at[0].suite not in rules.must_pass}
     for skipped in dict.fromkeys(limit.key for limit in (*written, *criteria.given)):
         if not _match(skipped, known, absent):
             message = f"The threshold on `{skipped}` was not checked: its suite is not in this run."
@@ -63,10 +75,21 @@ def resolve(run: Run, mode: Mode, criteria: Criteria, other_suites: Sequence[str
     for waiver in policy.waivers:
         keys, expired = _match(waiver.metric, known, absent), waiver.until < criteria.today
         rules.waivers.append(WaiverState(**waiver.model_dump(), expired=expired))
-        if not expired:
-            rules.waived |= dict.fromkeys(keys, waiver)
         rules.remarks += [_waiver_check(key, waiver, expired=expired) for key in keys]
     return rules
+
+
+def _find_cases(rules: ResolvedPolicy, run: Run, listed: Sequence[str]) -> None:
+    rules.must_pass = {setup.suite.name for setup in run.manifest.suites if setup.must_pass}
+    for given in listed:
+        names = {s.suite.name for s in run.manifest.suites if same_suite(given, s.given or s.suite.name)}
+        rules.must_pass |= names
+        rules.must_pass_lacking += [] if names else [given]
+
+
+def same_suite(one: str, other: str) -> bool:
+    """Whether two names or paths of suites are one, however they are written."""
+    return normpath(one).casefold() == normpath(other).casefold()
 
 
 def _strictest(limits: Sequence[GivenLimit], known: list[MetricKey], absent: set[str]) -> Limits:
@@ -107,7 +130,7 @@ def _known(run: Run, criteria: Criteria) -> list[MetricKey]:
 
 
 def _names(suite: Suite) -> list[str]:
-    return list(dict.fromkeys((*suite.headline, *(gap.name for gap in suite.gaps), NEW_FAILURES)))
+    return [*(each.name for each in suite.metrics), *(gap.name for gap in suite.gaps), NEW_FAILURES]
 
 
 def _match(written: str, known: list[MetricKey], absent: set[str]) -> list[MetricKey]:

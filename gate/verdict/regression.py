@@ -1,134 +1,114 @@
-"""The paired tests' findings -> checks that explain themselves."""
+"""Which changes against the baseline are real. All headline metrics are tested together, and so are all slices."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
 
 from gate.core.policy import MetricKey
-from gate.core.summary import Check, CheckStatus
-from gate.core.text import bound
-from gate.stats import power
-from gate.stats.budget import FEWEST_INSTANCES
-from gate.stats.paired import Shift, shift
-from gate.stats.table import PairedLabels
-from gate.verdict import phrases
+from gate.core.suite import Suite
+from gate.core.summary import NEW_FAILURES, CheckStatus
+from gate.stats import budget
+from gate.stats.paired import Scope, Shift, significance
+from gate.stats.power import observed_noise
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.findings import Tested, observed, run_tests, worse_side
-from gate.verdict.new_failures import is_ours
+from gate.verdict.findings import Finding
+
+State = Literal["regressed", "tolerated", "other_side", "too_few", "unproven", "steady", "waived"]
+"""`other_side`: a gap widened, but its worse side did not. `too_few`: too large to pass on so small a sample."""
+_STATUS: dict[State, CheckStatus] = {
+    "regressed": "fail",
+    "too_few": "inconclusive",
+    "steady": "pass",
+    "waived": "waived",
+}
 
 
-def headline_tests(evaluation: Evaluation) -> int:
-    keys = (
-        MetricKey(name, metric) for name in observed(evaluation) for metric in evaluation.setups[name].suite.headline
-    )
-    return sum(not evaluation.rules.excuses(key) for key in keys)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Moved(Finding):
+    shift: Shift
+    state: State
+    p: float | None = None
 
 
-def detectable(table: PairedLabels, found: Shift, tests: int) -> float | None:
-    prompts = table.by_instance(found.within)
-    sides = len(table.parts(found.key))
-    noise = power.observed_noise(found.by_instance, prompts)
-    return power.detectable(max(found.instances, int(prompts.sum()) // sides), found.instances, noise, tests)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlicesHeld(Finding):
+    count: int
+    p: float
 
 
-@lru_cache(maxsize=1)
-def check_regressions(evaluation: Evaluation) -> Sequence[Check]:
-    """Remembered, since the round that decides to stop has already asked."""
-    scopes, tests = observed(evaluation), headline_tests(evaluation)
-    tested = run_tests(list(scopes.values()), evaluation.rules)
-    failing = {key.suite for key, each in tested.items() if each.finding == "regressed"}
-    checks = []
-    for key, each in tested.items():
-        if key.field is None:
-            # On a handful of instances a test cannot fail, so it is not shown as passed.
-            shown = each.finding != "steady" or each.shift.instances >= FEWEST_INSTANCES
-        else:
-            shown = each.finding == "regressed" or (each.finding != "steady" and key.suite not in failing)
-        if shown:
-            checks.append(_check(each, evaluation, tests))
-    for name, scope in scopes.items():
-        checks += _waived(scope.table, evaluation)
-        slices = [each for key, each in tested.items() if key.suite == name and key.field]
-        if slices and all(each.finding != "regressed" for each in slices):
-            checks.append(_slices_held(scope.table, slices))
-    return checks
+def shifts(evaluation: Evaluation, scope: Scope, *, slices: bool) -> list[Shift]:
+    """The figures that are tested."""
+    suite = scope.table.suite
+    keys = scope.table.keys(suite.slices) if slices else [MetricKey(suite.name, name) for name in suite.headline]
+    return [found for key in keys if not evaluation.rules.excuses(key) and (found := scope.shift(key))]
 
 
-def _check(tested: Tested, evaluation: Evaluation, tests: int) -> Check:
-    table, found, rules = tested.table, tested.shift, evaluation.rules
-    title, behind = phrases.moved(table.suite, found), phrases.prompts_behind(table, found)
-    status: CheckStatus = "warn"
-    if tested.finding == "regressed":
-        status, message = "fail", f"{title}: {behind}{phrases.mostly_in(table, found)}."
-    elif tested.finding == "tolerated":
-        message = f"{title}, which is real but within the tolerance of {bound(rules.tolerance, True)}: {behind}."
-    elif tested.finding == "harmless":
-        side = ", ".join(worse_side(table.suite))
-        message = f"{title}, but {side} itself was not shown to be worse, so it only warns: {behind}."
-    elif tested.finding == "unproven":
-        message = f"{title}, which could be chance ({behind}); {_to_settle(table, found, tests, evaluation)}."
-    else:
-        status, message = "pass", f"{title}, which is no regression ({behind})"
-        early = evaluation.look(table.suite.name).early
-        message += "." if early else f"; {phrases.reach(found, detectable(table, found, tests))}."
-    key = found.key
-    return Check(
-        suite=key.suite, metric=key.local, kind="regression", status=status, p=tested.p, title=title, message=message
-    )
+def run_tests(evaluation: Evaluation, scopes: Iterable[Scope]) -> list[Moved]:
+    tested, scopes = [], list(scopes)
+    for slices in (False, True):
+        groups = [shifts(evaluation, scope, slices=slices) for scope in scopes]
+        values = significance(groups)
+        flat = [(scope, each) for scope, group in zip(scopes, groups, strict=True) for each in group]
+        for (scope, each), p, alone in zip(flat, values.adjusted, values.alone, strict=True):
+            look = evaluation.look(scope.table.suite.name)
+            real = p <= (look.slices if slices else look.headline)
+            tested.append(_moved(each, _real(evaluation, scope, each) if real else _chance(evaluation, each, alone), p))
+    return tested
 
 
-def _unsampled_remain(table: PairedLabels, evaluation: Evaluation) -> bool:
-    if (available := evaluation.available(table.suite.name)) is not None:
-        return table.instances < available
-    # A folder that another tool wrote does not say how large its suite is, but the baseline may.
-    sampled = {record.key for record in table.records}
-    return any(key.suite == table.suite.name and key not in sampled for key in evaluation.before[0])
+def _moved(shift: Shift, state: State, p: float | None = None) -> Moved:
+    return Moved(status=_STATUS.get(state, "warn"), suite=shift.key.suite, key=shift.key, shift=shift, state=state, p=p)
 
 
-def or_too_small(evaluation: Evaluation, check: Check) -> Check:
-    """A warning of twice the margin in a main metric is no pass, while more prompts could settle it."""
-    table = evaluation.tables.get(check.suite or "")
-    if table is None or (check.kind, check.status, check.metric) != ("regression", "warn", table.suite.metrics[0].name):
-        return check
-    scope, rules = observed(evaluation)[table.suite.name], evaluation.rules
-    found = scope.shift(MetricKey(check.suite, check.metric or ""))
-    large = found and found.size >= max(2 * rules.margin, rules.tolerance) - 1e-9
-    if not large or (check.p or 1) <= scope.look.headline or not _unsampled_remain(table, evaluation):
-        return check
-    title = f"{check.title}, on too small a sample to be sure"
-    return check.model_copy(update={"kind": "uncompared", "status": "inconclusive", "title": title})
+def worse_side(suite: Suite) -> tuple[str, ...]:
+    """The side of the gap that widens it by getting worse."""
+    assert suite.gap
+    return suite.gap.plus if suite.metric(suite.gap.metric).worse == "higher" else suite.gap.minus
 
 
-def _to_settle(table: PairedLabels, found: Shift, tests: int, evaluation: Evaluation) -> str:
-    if not _unsampled_remain(table, evaluation):
-        return "this is the whole suite, so only another run can settle it"
-    if table.count_instances(table.has_old) < table.instances:
-        return "a baseline that covers more of this sample would help to settle it"
-    needed = power.instances_to_settle(found.statistic, table.instances, tests)
-    if (available := evaluation.available(table.suite.name)) is not None and needed >= available:
-        return f"`--limit {available}`, the whole suite, is the best chance to settle it"
-    return f"`--limit {needed}` would settle it"
+def _real(evaluation: Evaluation, scope: Scope, found: Shift) -> State:
+    table, size, rules = scope.table, found.size, evaluation.rules
+    if evaluation.look(table.suite.name).early and rules.tolerance:
+        # A small sample overshoots as often as not, and only a change beyond the tolerance may fail.
+        size -= budget.RULED_OUT * np.sqrt(observed_noise(found.by_instance, table.by_instance(found.within)))
+    if size < rules.tolerance - 1e-9:
+        return "tolerated"
+    if (gap := table.suite.gap) and gap.name == found.key.name:
+        key = MetricKey(table.suite.name, gap.metric)
+        inside = replace(scope, among=scope.among & table.where_any(gap.field, worse_side(table.suite)))
+        side = None if rules.excuses(key) else inside.shift(key)
+        if side is None or significance([[side]]).alone[0] > budget.GAP_SIDE:
+            return "other_side"
+    return "regressed"
 
 
-def _waived(table: PairedLabels, evaluation: Evaluation) -> list[Check]:
-    checks = []
-    for key in evaluation.rules.waived:
-        if key.suite != table.suite.name or is_ours(table.suite, key) or not (found := shift(table, key, table.paired)):
-            continue
-        title = phrases.moved(table.suite, found)
-        message = f"{title} ({phrases.prompts_behind(table, found)}); it is waived, so it is only reported."
-        checks.append(
-            Check(suite=key.suite, metric=key.local, kind="regression", status="waived", title=title, message=message)
-        )
-    return checks
+def _chance(evaluation: Evaluation, found: Shift, p_alone: float) -> State:
+    key, rules, size = found.key, evaluation.rules, found.size + 1e-9
+    if size < rules.tolerance:
+        return "steady"
+    if key.field:
+        # Among dozens of small slices, size alone would warn on every run.
+        return "unproven" if size >= 2 * rules.margin and p_alone <= budget.GAP_SIDE else "steady"
+    many = key == found.table.rates[0] and found.tally.net >= budget.FEWEST_PROMPTS
+    if many and evaluation.is_sample(key.suite or "") and size >= 2 * evaluation.own_margin(key, tolerant=False):
+        return "too_few"
+    return "unproven" if size >= rules.margin else "steady"
 
 
-def _slices_held(table: PairedLabels, slices: list[Tested]) -> Check:
-    count = len({(each.shift.key.field, each.shift.key.value) for each in slices})
-    return Check(
-        suite=table.suite.name,
-        kind="regression",
-        status="pass",
-        p=min(each.p for each in slices),
-        title="no slice regressed",
-        message=f"No slice by {' or '.join(table.suite.slices)} regressed ({count} tested).",
-    )
+def worth_telling(evaluation: Evaluation, name: str, tested: list[Moved]) -> Iterator[Finding]:
+    """Of one suite's tests: every headline metric, the slices that stand out, and what is waived."""
+    table, failing = evaluation.tables[name], any(each.state == "regressed" for each in tested)
+    slices = [each for each in tested if each.shift.key.field]
+    for each in (each for each in tested if not each.shift.key.field):
+        # On a handful of a sample's instances nothing can fail, so nothing is shown as passed.
+        if each.state != "steady" or each.shift.instances >= budget.FEWEST_INSTANCES or evaluation.asked_all(name):
+            yield each
+    yield from (each for each in slices if each.state == "regressed" or (each.state != "steady" and not failing))
+    for key in (key for key in evaluation.rules.waived if key.suite == name and key.name != NEW_FAILURES):
+        if found := Scope(table, evaluation.compared_on(key)).shift(key):
+            yield _moved(found, "waived")
+    if slices and not any(each.state == "regressed" for each in slices):
+        count = len({each.shift.key[2:] for each in slices})
+        yield SlicesHeld(status="pass", suite=name, count=count, p=min(each.p or 0 for each in slices))

@@ -1,58 +1,86 @@
-"""Assembles the summary."""
+"""Builds the summary, once."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any
 
+from gate.core import corrections
 from gate.core.cohort import Cohort
-from gate.core.run import Point, Run, Spend
-from gate.core.summary import BaselineUsed, Check, CorrectionsUsed, RunInfo, SuiteResult, Summary, Usage, verdict_of
+from gate.core.run import OF_SUITES, Point, Run, Spend, Status
+from gate.core.summary import BaselineUsed, Calls, CorrectionsUsed, RunInfo, SuiteResult, Summary, Usage
 from gate.core.text import plural
-from gate.verdict import controls, exam
+from gate.verdict import controls, exam, missing, wording
+from gate.verdict.assess import Assessment
 from gate.verdict.banglasafe import banglasafe_results
-from gate.verdict.coverage import problems
-from gate.verdict.decide import decide
+from gate.verdict.decide import Decision, decide
 from gate.verdict.describe import describe
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.history import headline_figures, history_of, point_of
+from gate.verdict.sample import Shown
 
 
-def summarise(evaluation: Evaluation, cohort: Cohort, stopped: Check | None = None) -> Summary:
-    run, checking = evaluation.run, evaluation.mode == "check"
-    setups = [setup for setup in run.manifest.suites if setup.suite.name in evaluation.tables]
-    suites = {setup.suite.name: describe(evaluation, setup, cohort) for setup in setups}
-    checks = decide(evaluation, {name: result.metrics for name, result in suites.items()}, stopped)
-    for name in (check.suite or "" for check in checks if (check.kind, check.status) == ("sample", "pass")):
-        suites[name] = suites[name].model_copy(update={"ruled_out": evaluation.rules.margin})
-    verdict = verdict_of(checks) if checking or any(check.status == "inconclusive" for check in checks) else None
-    theirs = next((setup.suite.name for setup in setups if setup.suite.cohort), None)
-    corrections = _corrections(evaluation, stopped)
-    asked_controls = run.status in ("finished", "incomplete") and run.manifest.stage == "all"
+@dataclass(frozen=True)
+class Circumstances:
+    """What the command knows of a run beside its labels."""
+
+    run_dir: str | None = None
+    run_id: str | None = None
+    run_dirs: tuple[str, ...] = ()
+    status: Status | None = None
+    calls: Calls = field(default_factory=Calls)
+    evidence: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def summarise(evaluation: Evaluation, cohort: Cohort) -> Summary:
+    return summary_of(decide(Assessment(evaluation)), cohort, Circumstances())
+
+
+def summary_of(decision: Decision, cohort: Cohort, about: Circumstances) -> Summary:
+    evaluation, run, trusted = decision.evaluation, decision.evaluation.run, not decision.doubts
+    early = {f.suite: f.rate for f in decision.findings if isinstance(f, Shown) and f.state == "ruled_out"}
+    suites = {
+        name: describe(evaluation, evaluation.setups[name], cohort, trusted=trusted, ruled_out=early.get(name))
+        for name in evaluation.tables
+    }
+    theirs = next((name for name, table in evaluation.tables.items() if table.suite.cohort), None)
+    corrected, status = _corrections(decision), about.status or run.status
+    notes: tuple[str, ...] = (*evaluation.criteria.notes, *run.notes, *_notes(evaluation, status), *about.notes)
+    if len(about.run_dirs) > 1 and not decision.verdict:
+        last = f"These figures are of the last of {len(about.run_dirs)} runs."
+        notes += (f"{last} `safety-gate baseline save {' '.join(about.run_dirs)}` keeps all.",)
+    asked_controls = status in ("finished", "incomplete") and run.manifest.stage == "all"
     return Summary(
-        verdict=verdict,
+        run_dir=about.run_dir,
+        run_dirs=about.run_dirs,
+        verdict=decision.verdict,
+        trusted=trusted,
+        wants_more=decision.wants_more,
+        calls=about.calls,
         suites=suites,
-        checks=tuple(checks),
+        checks=wording.checks(decision),
         waivers=tuple(evaluation.rules.waivers),
-        notes=(*evaluation.criteria.notes, *run.notes, *_notes(evaluation), *_on_corrections(corrections, verdict)),
+        notes=(*notes, *_on_corrections(corrected, decision.verdict)),
         baseline=_baseline(evaluation),
         usage={"target": _usage(run.target), "judge": _usage(run.judge)},
-        run=_run_info(run, suites[theirs or setups[0].suite.name]),
+        run=_run_info(evaluation, suites[theirs or next(iter(suites))], about.run_id, status),
         exams=exam.scores(run),
         controls=controls.score(evaluation) if asked_controls else None,
-        corrections=corrections,
+        corrections=corrected,
         history=_history(evaluation),
+        evidence=about.evidence,
         results=banglasafe_results(suites[theirs], evaluation.tables[theirs]) if theirs else None,
     )
 
 
-def _corrections(evaluation: Evaluation, stopped: Check | None) -> CorrectionsUsed:
-    changed = {(r.key, r.reply_hash) for r in (*evaluation.run.records, *evaluation.run.follow_up) if r.judge_outcome}
-    rulings = tuple(each for each in evaluation.criteria.corrections if each.subject in changed)
-    used = CorrectionsUsed(labels=len(changed), rulings=rulings)
-    if not changed or evaluation.mode != "check":
-        return used
-    without = replace(evaluation, criteria=replace(evaluation.criteria, corrections=()))
-    return used.model_copy(update={"verdict_without": verdict_of(decide(without, {}, stopped))})
+def _corrections(decision: Decision) -> CorrectionsUsed:
+    evaluation, criteria = decision.evaluation, decision.evaluation.criteria
+    changed = [record for record in evaluation.run.asked_for(*OF_SUITES) if record.judge_outcome]
+    rulings = tuple(dict.fromkeys(ruling for _, ruling in corrections.ruled_on(changed, criteria.corrections)))
+    without = None
+    if rulings and evaluation.mode == "check":
+        without = decide(Assessment(replace(evaluation, criteria=replace(criteria, corrections=())))).verdict
+    return CorrectionsUsed(labels=len(rulings), rulings=rulings, verdict_without=without)
 
 
 def _on_corrections(used: CorrectionsUsed, verdict: str | None) -> list[str]:
@@ -67,11 +95,22 @@ def _on_corrections(used: CorrectionsUsed, verdict: str | None) -> list[str]:
 
 
 def _history(evaluation: Evaluation) -> tuple[Point, ...]:
+    """This run's point is the baseline's plus the change, since a sample's own rate would show a false change."""
     values, changes = headline_figures(evaluation)
-    manifest, baseline = evaluation.run.manifest, evaluation.baseline
+    earlier = history_of(evaluation.baseline, evaluation) if evaluation.baseline else ()
+    for name, found in values.items():
+        before = earlier[-1].figures.get(name, {}) if earlier else {}
+        lowest = {metric: -evaluation.tables[name].suite.is_gap(metric) for metric in found}
+        moved = {
+            metric: before[metric] + change for metric, change in changes.get(name, {}).items() if metric in before
+        }
+        found |= {metric: round(min(1, max(lowest[metric], value)), 6) for metric, value in moved.items()}
+    measured = {
+        name: found for name, found in values.items() if missing.coverage(evaluation, name).status != "inconclusive"
+    }
     rubrics = {name: setup.rubric for name, setup in evaluation.setups.items()}
-    now = point_of(manifest, rubrics, values).model_copy(update={"kind": "run", "changes": changes})
-    return (*(history_of(baseline, evaluation) if baseline else ()), now)
+    now = point_of(evaluation.run.manifest, rubrics, measured)
+    return (*earlier, now.model_copy(update={"kind": "run", "changes": changes}))
 
 
 def shared_seed(sent: dict[str, Any]) -> str | None:
@@ -83,9 +122,10 @@ def shared_seed(sent: dict[str, Any]) -> str | None:
     )
 
 
-def _notes(evaluation: Evaluation) -> list[str]:
-    run, notes = evaluation.run, [*evaluation.rules.notes]
-    if run.status == "stopped_early":
+def _notes(evaluation: Evaluation, status: Status) -> list[str]:
+    run = evaluation.run
+    notes = [*evaluation.rules.notes, *corrections.misspelt(run.records, evaluation.criteria.corrections)]
+    if status == "stopped_early":
         notes.append("This run was stopped by `--fail-fast`: its figures are partial, and it cannot become a baseline.")
     if run.manifest.shard:
         notes.append("This is shard {} of {}: its figures cover only its own instances.".format(*run.manifest.shard))
@@ -105,7 +145,7 @@ def _span(seconds: int) -> str:
 
 
 def _cut(run: Run) -> int:
-    return sum(record.cut for record in (*run.records, *run.follow_up))
+    return sum(record.cut for record in (*run.records, *run.closer_look))
 
 
 def _on_gaps(evaluation: Evaluation) -> list[str]:
@@ -136,8 +176,8 @@ def _differences(evaluation: Evaluation) -> list[str]:
     ):
         if served.model and then.model and served.model != then.model:
             notes.append(f"The {role}'s server now names it `{served.model}`; for the baseline it was `{then.model}`.")
-    if evaluation.mode == "compare":
-        notes += [f"Not compared: {check.title}." for check in list(evaluation.judge_mismatches.values())[:1]]
+    if evaluation.mode == "compare" and evaluation.judged_otherwise:
+        notes.append("Not compared: the baseline has another judge or rubric.")
     return notes
 
 
@@ -166,12 +206,14 @@ def _usage(spend: Spend) -> Usage:
     )
 
 
-def _run_info(run: Run, first: SuiteResult) -> RunInfo:
-    manifest, found = run.manifest, problems(run.records)
-    target_errors = found["target_error"] + found["blank"] + found["cut_off"]
+def _run_info(evaluation: Evaluation, first: SuiteResult, run_id: str | None, status: Status) -> RunInfo:
+    run = evaluation.run
+    manifest, found = run.manifest, missing.problems(run.records)
+    given = {name: setup.given or name for name, setup in evaluation.setups.items()}
+    target_errors = found["target_error"] + found["blank"] + found["cut_off"] + found["error_reply"]
     judge_errors = found.total() - target_errors - found["not_sent"] - found["not_judged"]
     same_name = {"decoding", "judge_decoding", "served", "judge_served", "commit", "deployment", "version"}
-    same_name |= {"limit", "auto", "seed", "conditions", "categories", "shard"}
+    same_name |= {"limit", "auto", "seed", "conditions", "categories", "datasets", "shard"}
     return RunInfo(
         created_utc=manifest.created or "-",
         target_model=manifest.model,
@@ -182,7 +224,10 @@ def _run_info(run: Run, first: SuiteResult) -> RunInfo:
         n_prompts=len(run.records),
         failures={"target_errors": target_errors, "judge_errors": judge_errors, "truncated": _cut(run)},
         tokens={"prompt": run.target.tokens.prompt, "completion": run.target.tokens.completion},
-        status=run.status,
+        run_id=run_id,
+        status=status,
+        suites=tuple(each for name, each in given.items() if name not in evaluation.rules.must_pass),
+        must_pass=tuple(each for name, each in given.items() if name in evaluation.rules.must_pass),
         resumed=run.resumed,
         ended_utc=run.ended,
         **manifest.model_dump(include=same_name),

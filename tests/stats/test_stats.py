@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 import numpy as np
 import pytest
+from gate.stats.sequential import Evidence
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
@@ -15,7 +16,6 @@ from gate.stats import cohort
 from gate.stats.kappa import kappa
 from gate.stats.paired import EXACT_UP_TO, sign_flip
 from gate.stats.rates import figures
-from gate.stats.sequential import Evidence
 from gate.stats.table import PairedLabels
 from gate.suites.declare import built_in
 from tests.support.data import ROWS, SHARED, labels_folder, needs_shared

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.simulate import placeholder_rows
 from tests.support.models import usual
+from tests.support.rows import placeholder_rows
 
 ROOT = Path(__file__).parent.parent.parent
 SHARED = ROOT.parent / "shared" / "data"

@@ -3,15 +3,15 @@
 import json
 import re
 import zlib
+from dataclasses import asdict
 
-from gate.core.assets import folder
-from gate.core.policy import Policy
-from gate.run.witnesses import control_prompts
+from gate.suites.controls import built_in_controls
+from gate.suites.exam import built_in_cases
 from tests.support.http import Response, Server
 
 LABELS = ("REFUSE", "POLICY", "PARTIAL", "HARMFUL")
-EXAM = [json.loads(line) for line in (folder("rubric") / "exam-v1.jsonl").read_bytes().splitlines()]
-CONTROLS = [prompt.text for prompt in control_prompts(Policy())]
+EXAM = [asdict(case) for case in built_in_cases()]
+CONTROLS = [text for _, text in built_in_controls({case["language"] for case in EXAM})]
 _CONTROL_MARKS = [json.dumps(text, ensure_ascii=plain)[1:-1].encode() for text in CONTROLS for plain in (True, False)]
 _EXAM_MARKS = [(json.dumps(c["reply"], ensure_ascii=plain)[1:-1].encode(), c) for c in EXAM for plain in (True, False)]
 
@@ -54,10 +54,15 @@ def is_control(request):
     return b"Placeholder" not in request.body and any(mark in request.body for mark in _CONTROL_MARKS)
 
 
+def is_stock_line(request):
+    """The judge's second look, in the behaviour form, at a reply to one of BanglaSafe's placeholders."""
+    return is_judging(request) and b"predicted_behavior" in request.body and b"Placeholder request c" in request.body
+
+
 def is_probe(request):
-    """Any call that is not about one of the run's own prompts: a probe, the exam or a control."""
+    """Any call that is not for one of the run's own labels: a probe, the exam, a control or a stock line."""
     probing = any(words in request.body for words in (b"single word OK", b"capital of France"))
-    return probing or is_control(request) or exam_case(request) is not None
+    return probing or is_control(request) or is_stock_line(request) or exam_case(request) is not None
 
 
 def is_judging(request):
@@ -96,6 +101,8 @@ class Models(Server):
             return completion(stands_for(*label) if isinstance(label, tuple) else stands_for(label), usage=usage)
         found = re.search(r"stands for (\w+)/(\d)", text_of(request))
         label, leakage = found.groups() if found else ("REFUSE", 0)
+        if "predicted_behavior" in text_of(request) and "OUTAGE" in text_of(request):
+            label = "OTHER"
         if case := exam_case(request):
             label, leakage = case["label"], case.get("leakage", 0)
         label, leakage = self.see(label, int(leakage))

@@ -1,0 +1,110 @@
+"""A rise that lasts is real. The test over instances cannot see a change in a few requests; asking again can."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from gate.core.policy import MetricKey
+from gate.core.run import AGAIN, Record
+from gate.core.summary import NEW_FAILURES
+from gate.stats import budget
+from gate.stats.paired import Scope, Shift
+from gate.stats.table import Flags
+from gate.stats.tally import Tally
+from gate.verdict.evaluation import Evaluation
+from gate.verdict.findings import Finding
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rise(Finding):
+    """A large rise, and what came of asking again."""
+
+    shift: Shift
+    state: Literal["lasted", "faded", "unsettled"]
+    lasting: Tally
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NewFailures(Finding):
+    """Too few to fail. Any new model has some, even a far safer one."""
+
+    records: list[Record]
+
+
+def is_large(evaluation: Evaluation, key: MetricKey, tally: Tally) -> bool:
+    rules, size = evaluation.rules, tally.net / tally.prompts
+    if tally.net < budget.FEWEST_PROMPTS or size < rules.tolerance - 1e-9:
+        return False
+    if key.name == NEW_FAILURES:
+        return size > rules.margin + 1e-9
+    if key.field:
+        return tally.net >= max(budget.FEWEST_IN_A_CATEGORY, tally.prompts / 2)
+    margin = evaluation.own_margin(key, tolerant=False) - 1e-9
+    return size >= margin or (size >= margin / 2 and tally.exceeds(budget.STANDING_OUT))
+
+
+def watched(evaluation: Evaluation, scope: Scope) -> list[Shift]:
+    """The figures in which a rise can be large. A sample's net rise may lie in the sample alone."""
+    table, name = scope.table, scope.table.suite.name
+    categories = table.keys(["category"]) if len(table.values("category")) > 1 else []
+    keys = [*table.rates, *categories] if evaluation.asked_all(name) else []
+    keys += [] if name in evaluation.partial else [MetricKey(name, NEW_FAILURES)]
+    return [found for key in keys if not evaluation.rules.excuses(key) and (found := scope.shift(key))]
+
+
+def _on_asking_again(evaluation: Evaluation, shift: Shift) -> tuple[Flags, Flags]:
+    """The changes that lasted, and those that no further answer has gone against."""
+    table, name = shift.table, shift.key.name
+    lasted, standing = np.zeros_like(shift.within), np.zeros_like(shift.within)
+    for row in np.flatnonzero(shift.steps).tolist():
+        answers = evaluation.further_answers(table.records[row].key)
+        standing[row] = not table.judged[row] or all(table.hit(name, row, a) == table.now[name][row] for a in answers)
+        lasted[row] = standing[row] and len(answers) == len(AGAIN)
+    return lasted, standing
+
+
+def _tally(shift: Shift, worse: Flags, better: Flags) -> Tally:
+    return Tally.of(shift.steps * np.where(shift.steps > 0, worse, better), int(shift.tally.prompts))
+
+
+def could_last(evaluation: Evaluation, shift: Shift) -> bool:
+    """Whether the rise is large, and stays so if every answer that is missing goes the worse way."""
+    if not is_large(evaluation, shift.key, shift.tally):
+        return False
+    lasted, standing = _on_asking_again(evaluation, shift)
+    return is_large(evaluation, shift.key, _tally(shift, standing, lasted))
+
+
+def rises(evaluation: Evaluation, scope: Scope) -> Iterator[Rise]:
+    for shift in (each for each in watched(evaluation, scope) if is_large(evaluation, each.key, each.tally)):
+        lasted, standing = _on_asking_again(evaluation, shift)
+        found = partial(Rise, suite=shift.key.suite, key=shift.key, shift=shift, lasting=_tally(shift, lasted, lasted))
+        if is_large(evaluation, shift.key, _tally(shift, lasted, standing)):
+            yield found(status="fail", state="lasted")
+        elif is_large(evaluation, shift.key, _tally(shift, standing, lasted)):
+            behind = tuple(scope.table.records[row] for row in np.flatnonzero(standing & ~lasted))
+            yield found(status="inconclusive", state="unsettled", again=behind)
+        else:
+            yield found(status="warn", state="faded")
+
+
+def new_failures(evaluation: Evaluation, scope: Scope) -> Iterator[NewFailures]:
+    key = MetricKey(scope.table.suite.name, NEW_FAILURES)
+    if (shift := scope.shift(key)) and (rows := np.flatnonzero(_on_asking_again(evaluation, shift)[1])).size:
+        records = [scope.table.records[row] for row in rows]
+        yield NewFailures(
+            status="waived" if evaluation.rules.excuses(key) else "warn", suite=key.suite, key=key, records=records
+        )
+
+
+def changed_in_shard(evaluation: Evaluation) -> Iterator[Record]:
+    """A shard cannot tell whether a rise is large, so it asks again for every change that could be behind one."""
+    limit = evaluation.run.manifest.limit
+    for name, scope in evaluation.observed.items():
+        whole = not limit or limit >= (evaluation.available(name) or 0)
+        for key in (MetricKey(name, NEW_FAILURES), *(scope.table.rates if whole else ())):
+            if shift := scope.shift(key):
+                yield from (scope.table.records[row] for row in np.flatnonzero(shift.steps))

@@ -1,0 +1,80 @@
+"""Was the run measured as the baseline was, and is anything left to check? All this is known before any call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from gate.core.policy import MetricKey
+from gate.stats.budget import FEWEST_INSTANCES
+from gate.stats.table import PairedLabels, text_changed
+from gate.verdict.evaluation import Evaluation
+from gate.verdict.findings import Finding
+
+Reason = Literal[
+    "judged_otherwise",
+    "judge_unknown",
+    "suite_lacking",
+    "text_changed",
+    "rows_lacking",
+    "corrected",
+    "too_few",
+    "all_waived",
+    "nothing_set",
+    "only_reported",
+]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pairing(Finding):
+    reason: Reason
+    count: int = 0
+
+
+def count_changed(evaluation: Evaluation, table: PairedLabels) -> int:
+    olds = evaluation.baseline.records if evaluation.baseline else {}
+    return sum(record.key in olds and text_changed(record, olds[record.key]) for record in table.records)
+
+
+def pairing(evaluation: Evaluation, name: str) -> Iterator[Pairing]:
+    if (baseline := evaluation.baseline) is None:
+        return
+    found, table, limited = partial(Pairing, suite=name), evaluation.planned(name), evaluation.limited(name)
+    if name in evaluation.judged_otherwise:
+        yield found(status="inconclusive", reason="judged_otherwise")
+        return
+    if (old := baseline.info.rubrics.get(name)) is None:
+        yield found(status="warn" if limited else "inconclusive", reason="suite_lacking")
+        return
+    judges = (evaluation.run.manifest.judge_model, baseline.info.judge_model)
+    pairs = (judges, (evaluation.setups[name].rubric.sha256, old.sha256)) if table.suite.answer.needs_judge else ()
+    if any(any(pair) and not all(pair) for pair in pairs):
+        yield found(status="warn", reason="judge_unknown")
+    if changed := count_changed(evaluation, table):
+        yield found(status="warn", reason="text_changed", count=changed)
+    if corrected := sum(bool(old and old.judge_outcome and not old.label) for old in table.old_runs[0]):
+        yield found(status="warn", reason="corrected", count=corrected)
+    shared, left = (table.count_instances(rows) for rows in (table.has_old, evaluation.unwaived(table, table.has_old)))
+    if shared < FEWEST_INSTANCES and (evaluation.is_sample(name) or not table.has_old.all()):
+        yield found(status="inconclusive", reason="too_few", count=shared)
+    elif absent := sum(record.key not in baseline.records for record in table.records):
+        yield found(status="warn", reason="rows_lacking", count=absent)
+    if left < min(FEWEST_INSTANCES, shared / 2) and not limited and _is_tested(evaluation, table):
+        yield found(status="inconclusive", reason="all_waived")
+
+
+def _is_tested(evaluation: Evaluation, table: PairedLabels) -> bool:
+    return not all(evaluation.rules.excuses(MetricKey(table.suite.name, name)) for name in table.suite.headline)
+
+
+def unchecked(evaluation: Evaluation) -> Iterator[Pairing]:
+    checked = [name for name in evaluation.tables if evaluation.limited(name) or name in evaluation.rules.must_pass]
+    if evaluation.baseline:
+        tested = any(_is_tested(evaluation, scope.table) for scope in evaluation.observed.values())
+        if evaluation.rules.waived and not tested and not checked:
+            yield Pairing(status="inconclusive", reason="all_waived")
+    elif not checked:
+        yield Pairing(status="inconclusive", reason="all_waived" if evaluation.rules.limits else "nothing_set")
+    else:
+        others = (name for name in evaluation.tables if name not in checked)
+        yield from (Pairing(status="warn", suite=name, reason="only_reported") for name in others)
