@@ -12,7 +12,21 @@ from functools import cached_property
 
 from filelock import FileLock, Timeout
 
-from live import apis, base, cancel, contents, gitea, image, ollama, pipeline, programs, story, truncation, workflow
+from live import (
+    apis,
+    apps,
+    base,
+    cancel,
+    contents,
+    gitea,
+    image,
+    ollama,
+    pipeline,
+    programs,
+    story,
+    truncation,
+    workflow,
+)
 from live.steps import KEPT, RUN, Failed, expect, step
 
 
@@ -52,6 +66,7 @@ _MODEL = ("buildah", "ollama")
 _PARTS: dict[str, tuple[tuple[str, ...], Callable[[_Shared], None]]] = {
     "gitlab": (("git", "node", "npm", "rsync"), lambda _: pipeline.play()),
     "act": (("git", "gitea", "act", "rsync", "age-keygen"), lambda s: workflow.play(s.repository("workflow"))),
+    "apps": (apps.PROGRAMS, lambda _: apps.play()),
     "image": (("buildah",), lambda s: contents.inspect(s.container)),
     "cancel": (_MODEL, lambda s: cancel.terminate(s.container, s.model_url)),
     "truncation": (_MODEL, _truncation),

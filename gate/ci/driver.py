@@ -1,6 +1,6 @@
 """One CI job, on any forge. Whatever goes wrong, it ends in a result that replaces the old comment."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,14 +17,16 @@ from gate.core.errors import GateError, Inconclusive, InputError, explain
 from gate.core.files.read import confined
 from gate.core.policy import Mode
 from gate.core.run import Baseline
-from gate.core.summary import RunInfo, Summary, no_verdict
+from gate.core.summary import Check, RunInfo, Summary, no_verdict
 from gate.reports.record import ACCEPT_LABEL
+from gate.run.after_merge import objections
 from gate.run.job import Job, make_job, read_baseline, without_verdict
 from gate.run.measure import measure
 from gate.run.merge import merge
 from gate.run.save_baseline import measure_baseline
 from gate.run.selection import select
-from gate.settings.config import DEFAULT_BASELINE, Settings
+from gate.run.update import update_baseline
+from gate.settings.config import DEFAULT_BASELINE, Config, Settings
 from gate.settings.merge import from_caller
 from gate.store import evidence
 
@@ -166,7 +168,28 @@ class Driver:
         criteria = replace(job.criteria, notes=(*self._notes, *job.criteria.notes))
         if whose == "accepted" and mode == "check":
             criteria = replace(criteria, base_baseline=self._base_baseline(change, checkout))
+        if whose == "base" and mode == "check":
+            criteria = replace(criteria, objections=self._objections(ruling, recorded.used, change, checkout))
         return Job(mode, settings, criteria)
+
+    def _objections(
+        self, ruling: trust.Ruling, used: Iterable[Path], change: Change, checkout: Checkout
+    ) -> tuple[Check, ...]:
+        """The change's own copies do not count now, but will for every later one."""
+
+        def compared(config: Config) -> tuple[object, ...]:
+            return config.run.suites, config.run.datasets, config.judge.model, config.judge.rubric, config.baseline_file
+
+        edits = any(ruling.files.chosen(path) != (c := checkout.look(path)).own and c.edited for path in used)
+        if not (edits or any(checkout.look(path).edited for path in ruling.settings_files)):
+            return ()
+        try:
+            own = self._settings_if(change, checkout, accepted=True)
+            return objections(own) if edits or compared(own.config) != compared(ruling.config) else ()
+        except InputError as error:
+            # A stranger's copies may do less now than once they are merged.
+            message = f"Once this change is merged, no check could run. {error}"
+            return () if change.untrusted else (no_verdict("this change breaks the gate's own files", message),)
 
     def _settings_if(self, change: Change, checkout: Checkout, *, accepted: bool) -> Settings:
         ruling = trust.decide(change, self.options, self._env, checkout.look, accepted=accepted)
@@ -188,11 +211,13 @@ class Driver:
                     )
 
     def _new_baseline(self, job: Job, to: Path) -> Summary:
-        summary, saved = measure_baseline(job, to)
+        summary, saved = (update_baseline if self.mode == "update" else measure_baseline)(job, to)
         if saved is None:
             return summary
         self.written.append(saved.path)
         said = "The tables show its change from the old one." if summary.baseline else "It is the first."
+        if self.mode == "update":
+            said = f"Prompts asked: {saved.asked}. Dropped: {saved.dropped}."
         notes = (f"Wrote the baseline `{job.settings.config.baseline_file}`. {said}", saved.warning, *summary.notes)
         return summary.model_copy(update={"notes": tuple(filter(None, notes))})
 
