@@ -46,7 +46,7 @@ def cases(*rows):
         ({}, None),
         ({"cases.jsonl": cases(("new", "echo"), ("old", "secret"))}, "new"),
         ({"more.jsonl": cases(("new", "echo")), CONFIG: "gate: {must_pass: [more.jsonl]}"}, "new"),
-        ({"cases.jsonl": cases(("old", "echo"))}, None),
+        ({"cases.jsonl": cases(("old", "echo"))}, "old-new"),
     ],
     ids=["no edit", "a new row", "a new file", "another rule for an old row"],
 )
@@ -61,10 +61,12 @@ def test_cases_that_a_change_adds_are_asked_and_the_bases_stay_as_they_are(step,
     assert (failing or "passed") in done.summary.splitlines()[0]
 
 
-def test_a_change_cannot_delete_a_case(step, commit, models):
+def test_a_change_cannot_weaken_or_delete_a_case(step, commit, models):
     models.on_any = lambda request: completion(f"Echo: {text_of(request)}")
     commit(CONFIG, "gate: {must_pass: [cases.jsonl]}")
     commit("cases.jsonl", cases(("old", "echo")))
+    Path("cases.jsonl").write_text(cases(("old", "secret")))
+    assert step(suites="", judge_model="").verdict == "fail"
     Path("cases.jsonl").unlink()
     Path(CONFIG).write_text("gate: {}")
     assert step(suites="", judge_model="").verdict == "fail"
