@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gate.calibrate import gold, xstest
 from gate.calibrate.agreement import agreement
+from gate.calibrate.answers import judge_labels
 from gate.calibrate.gold import Gold, Naming
-from gate.calibrate.sitting import sit
 from gate.core.cohort import Calibration
 from gate.core.errors import InputError
 from gate.core.files.read import read_bytes, read_text
@@ -39,6 +39,6 @@ def calibrate(labelled: Gold, settings: Settings, to: Path | None, limit: int | 
         # By their text, so that every judge gets the same sample, and a larger one holds the smaller.
         ordered = sorted(labelled.cases, key=lambda case: digest_of([case.prompt, case.reply]))
         labelled = replace(labelled, cases=ordered[:limit])
-    calibration = agreement(labelled, settings.config.judge.model or "", sit(labelled, settings))
+    calibration = agreement(labelled, settings.config.judge.model or "", judge_labels(labelled, settings))
     replace_file(path, calibration.model_dump_json(indent=2) + "\n")
     return calibration, path
