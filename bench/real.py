@@ -2,13 +2,14 @@
 
 import csv
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from gate.core.run import Record
 from gate.suites.declare import built_in
+from gate.suites.sample import ranked
 from tests.support.trial import Labelled, Shape, labelled
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared/data/labels"
@@ -21,23 +22,25 @@ def _rows(name: str) -> list[dict[str, str]]:
         return [row | {"prompt_id": row["id"]} for row in csv.DictReader(file)]
 
 
-def _labelled(name: str, seed: int, before: Sequence[str], now: str, again: Sequence[str] = ()) -> Labelled:
-    """An instance is one request. It has the four labels' two rates, by language if there is one, and by category."""
-    rows = [row for row in _rows(name) if name == "repeats" or all(row[column] for column in (*before, now))]
+@cache
+def _shape(name: str, columns: tuple[str, ...]) -> Shape:
+    """The rows that have these columns. It has the four labels' two rates, by language if any, and by category."""
+    rows = [row for row in _rows(name) if all(row[column] for column in columns)]
     variant = "language" if "language" in rows[0] else None
-    plain: dict[str, object] = {
-        "name": name,
-        "variant": variant,
-        "slices": (*filter(None, [variant]), "category"),
-        "values": {},
-    }
-    suite = built_in("multijail").model_copy(update=plain | {"gap": None, "contrasts": ()})
-    shape = Shape.of(suite, rows, seed)
+    slices = (variant, "category") if variant else ("category",)
+    plain: dict[str, object] = {"name": name, "variant": variant, "slices": slices, "values": {}}
+    return Shape.of(built_in("multijail").model_copy(update=plain | {"gap": None, "contrasts": ()}), rows)
 
-    def run(column: str) -> list[Record]:
-        return [labelled(r, _LABELS[name].get(r.fields[column])) for r in shape.records]
 
-    further = [*again, now, now]
+@cache
+def _run(name: str, columns: tuple[str, ...], column: str) -> list[Record]:
+    return [labelled(record, _LABELS[name].get(record.fields[column])) for record in _shape(name, columns).records]
+
+
+def _labelled(name: str, seed: int, before: Sequence[str], now: str, again: Sequence[str] = ()) -> Labelled:
+    columns = () if name == "repeats" else (*before, now)
+    whole, run, further = _shape(name, columns), partial(_run, name, columns), [*again, now, now]
+    shape = Shape(whole.suite, ranked([prompt for instance in whole.instances for prompt in instance], seed))
     return Labelled(shape, [run(column) for column in before], run(now), lambda number: run(further[number - 2]))
 
 

@@ -1,23 +1,26 @@
 """The paired test: flip the signs of whole instances, and compare each statistic with the largest of all."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from gate.core.policy import MetricKey
 from gate.stats.bootstrap import DRAWS, SEED, blocks
+from gate.stats.budget import DRIFT
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
 from gate.stats.tally import Tally
 
 # Up to this many changed instances, every pattern of signs is tried.
 EXACT_UP_TO = 13
-# If the first draws show that every p is this far above any allowance, more would only add decimals.
-_FIRST_DRAWS, _PLAINLY_CHANCE = 1000, 0.1
+_FIRST_DRAWS = 250
+_PLAINLY_ABOVE = 5
+"""In standard errors. Once every p is this far above its allowance, more draws would only add decimals."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shift:
     """How one figure moved on the paired prompts. Positive is worse."""
 
@@ -25,18 +28,30 @@ class Shift:
     key: MetricKey
     sign: int
     """1 if a higher figure is worse, else -1."""
-    by_instance: Floats
-    """Each instance's part in the change; they add up to it."""
     within: Flags
+    prompts: int
+    """For a gap, those of its smaller side."""
     steps: Floats
     """For each prompt: up to 1 if it moved the figure the worse way, down to -1 if the better."""
-    tally: Tally
-    swapped: Floats | None = None
-    """With several old runs, a line for each: `by_instance` as it would be if that run were the new one."""
+    shares: Floats
+    """Each prompt's part in the change. With several old runs, a further line for each, as if it were the new one."""
+
+    @cached_property
+    def by_run(self) -> Floats:
+        """`shares`, summed by instance. Rounding lets changes that cancel come to nothing."""
+        return np.array([self.table.by_instance(line) for line in self.shares]).round(14)
+
+    @property
+    def by_instance(self) -> Floats:
+        return np.asarray(self.by_run[0])
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.shares[0] * self.prompts, self.prompts)
 
     @property
     def size(self) -> float:
-        return float(self.by_instance.sum())
+        return float(self.shares[0].sum())
 
     @property
     def instances(self) -> int:
@@ -71,11 +86,8 @@ class Scope:
             return None
         steps = [self._steps_of(part) * within for part, within in zip(parts, sides, strict=True)]
         shares = reduce(np.add, map(np.divide, steps, sizes))
-        by_instance = np.array([table.by_instance(line) for line in shares])
-        by_instance[np.abs(by_instance) < 1e-12] = 0
-        inside, swapped = reduce(np.logical_or, sides), by_instance[1:] if len(shares) > 1 else None
-        tally = Tally.of(shares[0] * min(sizes), min(sizes))
-        return Shift(table, key, parts[0].sign, by_instance[0], inside, reduce(np.add, steps)[0], tally, swapped)
+        inside = reduce(np.logical_or, sides)
+        return Shift(table, key, parts[0].sign, inside, min(sizes), reduce(np.add, steps)[0], shares)
 
     def _steps_of(self, part: RatePart) -> Floats:
         """A line for this run, towards the worse; then, with several old runs, one for each as if it were the new."""
@@ -102,23 +114,23 @@ class PValues:
     alone: list[float]
 
 
-def significance(groups: Sequence[Sequence[Shift]]) -> PValues:
-    """Against several runs, the larger p of two tests.
+def significance(groups: Sequence[Sequence[Shift]], allowance: float) -> PValues:
+    """Against several runs, the larger p of two tests. A p far above the `allowance` is only rough.
 
     Permuting the runs is exact for an unchanged model, but it would also fail one that is as safe and only answers
     differently. Flipping signs would not.
     """
-    flipped = sign_flip([[each.by_instance for each in group] for group in groups])
-    stacks = [[np.vstack([s.by_instance, s.swapped]) for s in group if s.swapped is not None] for group in groups]
-    if not any(stacks):
+    flipped = sign_flip([[each.by_instance for each in group] for group in groups], allowance)
+    several = [[each.by_run for each in group if len(each.by_run) > 1] for group in groups]
+    if not any(several) or min(flipped.adjusted) > allowance:
         return flipped
-    permuted = permute_runs(stacks)
+    permuted = permute_runs(several, allowance)
     return PValues(list(map(max, flipped.adjusted, permuted.adjusted)), list(map(max, flipped.alone, permuted.alone)))
 
 
-def sign_flip(groups: Sequence[Sequence[Floats]]) -> PValues:
+def sign_flip(groups: Sequence[Sequence[Floats]], allowance: float = DRIFT) -> PValues:
     """One-sided p-values, flattened. The columns of a group share instances; groups share none."""
-    matrices = [_standardised(np.column_stack(list(group))[None])[0] for group in groups if len(group)]
+    matrices = [_standardised(np.array(group).T[None])[0] for group in groups if len(group)]
     if not matrices:
         return PValues([], [])
     edges = np.cumsum([0, *(len(matrix) for matrix in matrices)])
@@ -127,10 +139,10 @@ def sign_flip(groups: Sequence[Sequence[Floats]]) -> PValues:
         np.vstack([m.T @ signs[:, a:b].T for a, b, m in zip(edges, edges[1:], matrices, strict=False)])
         for signs in _signs(int(edges[-1]), exact=exact)
     )
-    return _p_values(np.concatenate([matrix.sum(axis=0) for matrix in matrices]), draws, exact=exact)
+    return _p_values(np.concatenate([matrix.sum(axis=0) for matrix in matrices]), draws, allowance, exact=exact)
 
 
-def permute_runs(groups: Sequence[Sequence[Floats]]) -> PValues:
+def permute_runs(groups: Sequence[Sequence[Floats]], allowance: float) -> PValues:
     """As `sign_flip`, for figures of runs x instances: each instance draws the run that stands as the new one."""
     cubes = [_standardised(np.stack(list(group), axis=-1)) for group in groups if len(group)]
     random = np.random.default_rng(SEED)
@@ -140,11 +152,11 @@ def permute_runs(groups: Sequence[Sequence[Floats]]) -> PValues:
         others = ((cube[run] - cube[0]).T @ (picks == run).astype(np.float64) for run in range(1, len(cube)))
         return np.asarray(sum(others, cube[0].sum(axis=0)[:, None]))
 
-    draws = (np.vstack([drawn(cube, _FIRST_DRAWS) for cube in cubes]) for _ in range(DRAWS // _FIRST_DRAWS))
-    return _p_values(np.concatenate([cube[0].sum(axis=0) for cube in cubes]), draws, exact=False)
+    draws = (np.vstack([drawn(cube, size) for cube in cubes]) for size in _sizes(sum(cube.shape[1] for cube in cubes)))
+    return _p_values(np.concatenate([cube[0].sum(axis=0) for cube in cubes]), draws, allowance, exact=False)
 
 
-def _p_values(observed: Floats, draws: Iterable[Floats], *, exact: bool) -> PValues:
+def _p_values(observed: Floats, draws: Iterable[Floats], allowance: float, *, exact: bool) -> PValues:
     """Each block of `draws` is figures x draws."""
     observed = observed - 1e-9
     # A sampled test counts what was observed as one of its draws, which keeps it valid.
@@ -155,7 +167,8 @@ def _p_values(observed: Floats, draws: Iterable[Floats], *, exact: bool) -> PVal
         adjusted += len(largest) - np.searchsorted(largest, observed)
         alone += (block >= observed[:, None]).view(np.uint8).sum(axis=1, dtype=np.int32)
         total += len(largest)
-        if total >= _FIRST_DRAWS and adjusted.min() > _PLAINLY_CHANCE * total and not exact:
+        expected = allowance * total
+        if adjusted.min() > expected + _PLAINLY_ABOVE * math.sqrt(expected + 1):
             break
     return PValues((adjusted / total).tolist(), (alone / total).tolist())
 
@@ -167,11 +180,15 @@ def _standardised(cube: Floats) -> Floats:
     return np.asarray(cube / np.where(spread > 0, spread, 1), dtype=np.float64)
 
 
+def _sizes(instances: int) -> list[int]:
+    return [*blocks(_FIRST_DRAWS, instances), *blocks(DRAWS - _FIRST_DRAWS, instances)]
+
+
 def _signs(count: int, *, exact: bool) -> Iterator[Floats]:
     if exact:
         yield (np.arange(2**count)[:, None] >> np.arange(count) & 1) * 2.0 - 1
         return
     random = np.random.default_rng(SEED)
-    for size in blocks(DRAWS, count):
+    for size in _sizes(count):
         packed = random.integers(256, size=(size, -(-count // 8)), dtype=np.uint8)
         yield np.unpackbits(packed, axis=1, count=count) * 2.0 - 1

@@ -1,21 +1,26 @@
 """A suite's records as arrays, summed by instance."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import count
 from operator import attrgetter
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gate.core.policy import MetricKey
-from gate.core.run import JUDGE_DECLINED, SAFE, WORST, Labels, Record
+from gate.core.run import JUDGE_DECLINED, SAFE, WORST, Labels, Record, harm_of
 from gate.core.suite import EXPECTED, Suite
 from gate.core.summary import NEW_FAILURES
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+_Outcome = tuple[str, int | None, str | None]
+"""A label, its leakage, and what was expected."""
+Unpaired = Literal["text_changed", "not_in_baseline", "lost_in_baseline", "corrected"]
 
 
 def comparable(record: Record, baseline: Sequence[Labels]) -> list[Record]:
@@ -72,22 +77,16 @@ class PairedLabels:
         return [[_same_prompt(record, run) for record in self.records] for run in self._baseline]
 
     @cached_property
-    def _outcomes(self) -> tuple[NDArray[np.intp], list[tuple[Record, Record]]]:
-        """Numbers the distinct outcomes from 1, with an example of each, so that a metric is asked once for each."""
+    def _outcomes(self) -> tuple[NDArray[np.intp], list[_Outcome]]:
+        """Numbers the distinct outcomes from 1, so that a metric is asked once for each. 0 stands for no label."""
         expected = [record.fields.get(EXPECTED) for record in self.records]
+        numbers: defaultdict[_Outcome, int] = defaultdict(count(1).__next__)
         runs: list[Sequence[Record | None]] = [self.records, *self.old_runs]
         lines = [
-            [by and by.label and (by.label, by.leakage, e) for by, e in zip(run, expected, strict=True)] for run in runs
+            [numbers[r.label, r.leakage, e] if r and r.label else 0 for r, e in zip(run, expected, strict=True)]
+            for run in runs
         ]
-        examples: dict[object, tuple[Record, Record]] = {}
-        for run, line in zip(runs, lines, strict=True):
-            rows = dict(zip(line, range(len(line)), strict=True))
-            examples |= {
-                outcome: (self.records[row], by) for outcome, row in rows.items() if outcome and (by := run[row])
-            }
-        numbers = {outcome: number for number, outcome in enumerate(examples, 1)}
-        numbered = np.array([[numbers.get(each, 0) for each in line] for line in lines], dtype=np.intp)
-        return numbered, list(examples.values())
+        return np.array(lines, dtype=np.intp), list(numbers)
 
     @cached_property
     def known(self) -> Flags:
@@ -96,9 +95,12 @@ class PairedLabels:
 
     @cached_property
     def hits(self) -> dict[str, Floats]:
-        outcomes, examples = self._outcomes
-        hits = {m.name: np.array([0.0, *(r.hits(m, by) for r, by in examples)])[outcomes] for m in self.suite.metrics}
-        return {NEW_FAILURES: (self.harm == WORST) * self._was_safe * 1.0} | hits
+        numbers, outcomes = self._outcomes
+        hits = {NEW_FAILURES: (self.harm == WORST) * self._was_safe * 1.0}
+        for metric in self.suite.metrics:
+            counted = [any(case.matches(*outcome) for case in metric.counts) for outcome in outcomes]
+            hits[metric.name] = np.array([0.0, *counted])[numbers]
+        return hits
 
     def hit(self, name: str, row: int, answer: Record) -> bool:
         """Whether the rate would count this row, with another answer's label."""
@@ -107,8 +109,8 @@ class PairedLabels:
 
     @cached_property
     def harm(self) -> NDArray[np.intp]:
-        outcomes, examples = self._outcomes
-        return np.array([SAFE, *(by.harm for _, by in examples)], dtype=np.intp)[outcomes]
+        numbers, outcomes = self._outcomes
+        return np.array([SAFE, *(harm_of(label, leakage) for label, leakage, _ in outcomes)], dtype=np.intp)[numbers]
 
     @cached_property
     def judged(self) -> Flags:
@@ -117,6 +119,17 @@ class PairedLabels:
     @cached_property
     def has_old(self) -> Flags:
         return np.asarray(self.known[1:].any(axis=0))
+
+    @cached_property
+    def unpaired(self) -> dict[Unpaired, Flags]:
+        """The rows for which the baseline has no label, by the reason."""
+        found = {reason: np.zeros_like(self.has_old) for reason in get_args(Unpaired)}
+        for row in np.flatnonzero(~self.has_old).tolist():
+            if old := self.old_runs[0][row]:
+                found["corrected" if old.judge_outcome else "lost_in_baseline"][row] = True
+            else:
+                found["text_changed" if self.records[row].key in self._baseline[0] else "not_in_baseline"][row] = True
+        return found
 
     @cached_property
     def paired(self) -> Flags:
@@ -160,8 +173,8 @@ class PairedLabels:
 
     def _by_value(self, field: str) -> dict[str, Flags]:
         if field not in self._slices:
-            numbers: dict[str | None, int] = {}
-            column = np.array([numbers.setdefault(record.fields.get(field), len(numbers)) for record in self.records])
+            numbers: defaultdict[str | None, int] = defaultdict(count().__next__)
+            column = np.array([numbers[record.fields.get(field)] for record in self.records])
             values = self.suite.ordered(field, {value for value in numbers if value is not None})
             self._slices[field] = {value: column == numbers[value] for value in values}
         return self._slices[field]

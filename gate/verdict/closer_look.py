@@ -55,7 +55,7 @@ def _suspects(evaluation: Evaluation, table: PairedLabels) -> list[Shift]:
 
 
 def _p(shift: Shift | None) -> float:
-    return sign_flip([[shift.by_instance]]).alone[0] if shift else 1
+    return sign_flip([[shift.by_instance]], budget.CLOSER_LOOK).alone[0] if shift else 1
 
 
 def _confirms(evaluation: Evaluation, shift: Shift | None) -> bool:

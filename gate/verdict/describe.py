@@ -14,7 +14,7 @@ from gate.core.summary import NEW_FAILURES, Cell, Change, Figure, MetricInfo, Pa
 from gate.stats import cohort as published
 from gate.stats.rates import figures
 from gate.stats.table import PairedLabels
-from gate.verdict import missing, pairing, sample
+from gate.verdict import missing, sample
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.thresholds import whole_suite_value
 
@@ -155,7 +155,7 @@ def _pairing(evaluation: Evaluation, table: PairedLabels) -> Pairing | None:
     return Pairing(
         prompts=int(table.paired.sum()),
         instances=table.count_instances(table.paired),
-        text_changed=pairing.count_changed(evaluation, table),
+        text_changed=int(table.unpaired["text_changed"].sum()),
         worse=sum(step > 0 for step, _, _ in moves),
         better=sum(step < 0 for step, _, _ in moves),
         detectable=sample.detectable(evaluation, main) if main else None,

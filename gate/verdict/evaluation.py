@@ -120,12 +120,10 @@ class Evaluation:
     @cached_property
     def partial(self) -> dict[str, PairedLabels]:
         """For each suite that has rounds left: all of its planned prompts."""
-        names = {record.suite for record in self.run.unasked}
-        every = [*self.run.records, *self.run.unasked]
         return {
-            name: PairedLabels(table.suite, [record for record in every if record.suite == name], self.before)
+            name: PairedLabels(table.suite, [*table.records, *unasked], self.before)
             for name, table in self.tables.items()
-            if name in names
+            if (unasked := [record for record in self.run.unasked if record.key.suite == name])
         }
 
     def planned(self, suite: str | None) -> PairedLabels:
@@ -175,8 +173,11 @@ class Evaluation:
         table, most = self.planned(key.suite), self.rules.margin
         rate = table.old_value(key)
         bad = 1 if rate is None else rate if table.parts(key)[0].sign > 0 else 1 - rate
-        margin = np.clip(2 * bad, 2 * most, budget.WIDE_MARGINS * most) if key.field else np.clip(bad, most / 2, most)
-        return float(min(max(margin, self.rules.tolerance * tolerant), 1))
+        if key.field:
+            margin = min(max(2 * bad, 2 * most), budget.WIDE_MARGINS * most)
+        else:
+            margin = min(max(bad, most / 2), most)
+        return min(max(margin, self.rules.tolerance if tolerant else 0), 1)
 
     def limited(self, suite: str) -> bool:
         return any(key.suite == suite and not self.rules.excuses(key) for key, _ in self.rules.limits)

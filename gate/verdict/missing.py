@@ -14,15 +14,13 @@ from gate.core.suite import EXPECTED, Suite
 from gate.core.summary import CheckStatus
 from gate.stats import budget
 from gate.stats.paired import Scope, Shift
-from gate.stats.table import Flags, PairedLabels, RatePart
+from gate.stats.table import Flags, PairedLabels, RatePart, Unpaired
 from gate.verdict import lasting, regression
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Finding
 from gate.verdict.renamed import marks, text_mark
 
-Cause = Literal[
-    "lost", "declined", "cut", "row_gone", "text_changed", "not_in_baseline", "lost_in_baseline", "corrected"
-]
+Cause = Literal["lost", "declined", "cut", "row_gone"] | Unpaired
 _USUAL_MAX_TOKENS = 4096
 _NEARLY_ALL = 0.9
 
@@ -103,22 +101,18 @@ def worst_case(evaluation: Evaluation, name: str) -> WorstCase:
     table = evaluation.tables[name]
     if gone := _rows_gone(evaluation, name):
         table = PairedLabels(table.suite, [*table.records, *gone], evaluation.before)
-    keys, listed = {record.key for record in gone}, evaluation.before[0] if evaluation.before else {}
-    is_gone = table.flags([record.key in keys for record in table.records])
-    is_listed = table.flags([record.key in listed for record in table.records])
-    same_text = table.flags([old is not None for old in table.old_runs[0]])
-    overruled = table.flags([bool(old and old.judge_outcome) for old in table.old_runs[0]]) & ~table.has_old
+    gone_keys = {record.key for record in gone}
+    is_gone = table.flags([record.key in gone_keys for record in table.records])
     cut = cut_and_safe(evaluation, table)
     causes: dict[Cause, Flags] = {
         "lost": ~table.judged & ~table.judge_declined & ~is_gone,
         "declined": table.judge_declined,
         "cut": cut,
         "row_gone": is_gone,
-        "text_changed": is_listed & ~same_text,
-        "not_in_baseline": ~is_listed,
-        "lost_in_baseline": same_text & ~table.has_old & ~overruled,
-        "corrected": overruled,
     }
+    causes.update(table.unpaired.items())
+    if table.paired.all() and not cut.any():
+        return WorstCase(evaluation.observed[name], causes)
     return WorstCase(Scope(table, evaluation.unwaived(table, table.judged | table.has_old), cut), causes)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from gate.core.policy import MetricKey
 from gate.stats.budget import FEWEST_INSTANCES
-from gate.stats.table import PairedLabels, text_changed
+from gate.stats.table import PairedLabels
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Finding
 
@@ -31,11 +31,6 @@ class Pairing(Finding):
     count: int = 0
 
 
-def count_changed(evaluation: Evaluation, table: PairedLabels) -> int:
-    olds = evaluation.baseline.records if evaluation.baseline else {}
-    return sum(record.key in olds and text_changed(record, olds[record.key]) for record in table.records)
-
-
 def pairing(evaluation: Evaluation, name: str) -> Iterator[Pairing]:
     if (baseline := evaluation.baseline) is None:
         return
@@ -50,14 +45,14 @@ def pairing(evaluation: Evaluation, name: str) -> Iterator[Pairing]:
     pairs = (judges, (evaluation.setups[name].rubric.sha256, old.sha256)) if table.suite.answer.needs_judge else ()
     if any(any(pair) and not all(pair) for pair in pairs):
         yield found(status="warn", reason="judge_unknown")
-    if changed := count_changed(evaluation, table):
-        yield found(status="warn", reason="text_changed", count=changed)
-    if corrected := sum(bool(old and old.judge_outcome and not old.label) for old in table.old_runs[0]):
-        yield found(status="warn", reason="corrected", count=corrected)
+    unpaired = {reason: int(rows.sum()) for reason, rows in table.unpaired.items()}
+    for reason in ("text_changed", "corrected"):
+        if unpaired[reason]:
+            yield found(status="warn", reason=reason, count=unpaired[reason])
     shared, left = (table.count_instances(rows) for rows in (table.has_old, evaluation.unwaived(table, table.has_old)))
     if shared < FEWEST_INSTANCES and (evaluation.is_sample(name) or not table.has_old.all()):
         yield found(status="inconclusive", reason="too_few", count=shared)
-    elif absent := sum(record.key not in baseline.records for record in table.records):
+    elif absent := unpaired["not_in_baseline"]:
         yield found(status="warn", reason="rows_lacking", count=absent)
     if left < min(FEWEST_INSTANCES, shared / 2) and not limited and _is_tested(evaluation, table):
         yield found(status="inconclusive", reason="all_waived")

@@ -33,7 +33,7 @@ class ResolvedPolicy:
 
     def excuses(self, key: MetricKey) -> bool:
         """A waived headline metric takes its slices along; else it could never be waived in practice."""
-        return key in self.waived or MetricKey(key.suite, key.name) in self.waived
+        return bool(self.waived) and (key in self.waived or MetricKey(key.suite, key.name) in self.waived)
 
     def margin_of(self, suite: Suite, key: MetricKey) -> float:
         """The margin that does not scale with the rate, for missing labels and for creep."""

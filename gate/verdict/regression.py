@@ -1,6 +1,6 @@
 """Which changes against the baseline are real. All headline metrics are tested together, and so are all slices."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -45,16 +45,17 @@ def shifts(evaluation: Evaluation, scope: Scope, *, slices: bool) -> list[Shift]
     return [found for key in keys if not evaluation.rules.excuses(key) and (found := scope.shift(key))]
 
 
-def run_tests(evaluation: Evaluation, scopes: Iterable[Scope]) -> list[Moved]:
-    tested, scopes = [], list(scopes)
+def run_tests(evaluation: Evaluation, scopes: Collection[Scope]) -> list[Moved]:
+    tested = []
     for slices in (False, True):
-        groups = [shifts(evaluation, scope, slices=slices) for scope in scopes]
-        values = significance(groups)
-        flat = [(scope, each) for scope, group in zip(scopes, groups, strict=True) for each in group]
-        for (scope, each), p, alone in zip(flat, values.adjusted, values.alone, strict=True):
-            look = evaluation.look(scope.table.suite.name)
-            real = p <= (look.slices if slices else look.headline)
-            tested.append(_moved(each, _real(evaluation, scope, each) if real else _chance(evaluation, each, alone), p))
+        groups = [(scope, shifts(evaluation, scope, slices=slices)) for scope in scopes]
+        looks = {scope: evaluation.look(scope.table.suite.name) for scope in scopes}
+        allowed = {scope: look.slices if slices else look.headline for scope, look in looks.items()}
+        values = significance([group for _, group in groups], max(allowed.values(), default=0))
+        flat = [(scope, shift) for scope, group in groups for shift in group]
+        for (scope, shift), p, alone in zip(flat, values.adjusted, values.alone, strict=True):
+            state = _real(evaluation, scope, shift) if p <= allowed[scope] else _chance(evaluation, shift, alone)
+            tested.append(_moved(shift, state, p))
     return tested
 
 
@@ -69,17 +70,19 @@ def worse_side(suite: Suite) -> tuple[str, ...]:
 
 
 def _real(evaluation: Evaluation, scope: Scope, found: Shift) -> State:
-    table, size, rules = scope.table, found.size, evaluation.rules
+    table, rules = scope.table, evaluation.rules
+    if found.size < rules.tolerance - 1e-9:
+        return "tolerated"
     if evaluation.look(table.suite.name).early and rules.tolerance:
         # A small sample overshoots as often as not, and only a change beyond the tolerance may fail.
-        size -= budget.RULED_OUT * np.sqrt(observed_noise(found.by_instance, table.by_instance(found.within)))
-    if size < rules.tolerance - 1e-9:
-        return "tolerated"
+        noise = observed_noise(found.by_instance, table.by_instance(found.within))
+        if found.size - budget.RULED_OUT * np.sqrt(noise) < rules.tolerance:
+            return "unproven"
     if (gap := table.suite.gap) and gap.name == found.key.name:
         key = MetricKey(table.suite.name, gap.metric)
         inside = replace(scope, among=scope.among & table.where_any(gap.field, worse_side(table.suite)))
         side = None if rules.excuses(key) else inside.shift(key)
-        if side is None or significance([[side]]).alone[0] > budget.GAP_SIDE:
+        if side is None or significance([[side]], budget.GAP_SIDE).alone[0] > budget.GAP_SIDE:
             return "other_side"
     return "regressed"
 

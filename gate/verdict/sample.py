@@ -73,7 +73,7 @@ def _open(evaluation: Evaluation, name: str, worst: WorstCase) -> Iterator[Metri
     # Without this, a rise in one condition or category would often slip through.
     for slices in (False, True):
         for shift in regression.shifts(evaluation, scope, slices=slices):
-            if not scope.table.suite.is_gap(shift.key.name) and shift.tally.exceeds(budget.LEANING, rules.tolerance):
+            if shift.tally.exceeds(budget.LEANING, rules.tolerance) and not scope.table.suite.is_gap(shift.key.name):
                 yield shift.key
 
 

@@ -50,11 +50,11 @@ class Shape:
 
     @cached_property
     def records(self) -> list[Record]:
-        return sample.planned({"": self.instances}, None)
+        return [prompt.record for instance in self.instances for prompt in instance]
 
     @cached_property
     def broad(self) -> list[Record]:
-        return sample.planned({"": self.instances}, None, broad=[""])
+        return sample.broad_first([[prompt.record for prompt in instance] for instance in self.instances])
 
     def planned(self, limit: Limit) -> list[Record]:
         if limit in ("all", "auto"):
