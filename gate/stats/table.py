@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import count
+from itertools import compress, count
 from operator import attrgetter
 from typing import Literal, get_args
 
@@ -186,6 +186,9 @@ class PairedLabels:
         found = self._by_value(field).get(value or "")
         return np.zeros(len(self.records), dtype=np.bool_) if found is None else found
 
+    def select(self, rows: Flags) -> list[Record]:
+        return list(compress(self.records, rows))
+
     def where_any(self, field: str, values: Sequence[str]) -> Flags:
         return reduce(np.logical_or, (self.where(field, value) for value in values))
 
@@ -216,17 +219,15 @@ class PairedLabels:
         slices = [(field, value) for field in fields for value in self.values(field)]
         return [MetricKey(self.suite.name, m.name, *where) for where in slices for m in self.suite.metrics]
 
-    def guessing(self, part: RatePart, rows: Flags, *, high: bool) -> Floats:
-        """The part's hits, with these unjudged rows set so as to push the whole figure up or down."""
-        return np.where(rows, (high == (part.weight > 0)) & part.possible, self.now[part.name])
-
     def value(self, key: MetricKey, guessed: Flags | None = None, *, high: bool = True) -> float | None:
+        """The `guessed` rows are set so as to push the figure up, or else down."""
         rows = np.zeros_like(self.judged) if guessed is None else guessed
         total = 0.0
         for part in self.parts(key):
             if not (within := part.within & (self.judged | rows)).any():
                 return None
-            total += part.weight * float(self.guessing(part, rows, high=high)[within].mean())
+            hits = np.where(rows, (high == (part.weight > 0)) & part.possible, self.now[part.name])
+            total += part.weight * float(hits[within].mean())
         return total
 
     def old_value(self, key: MetricKey) -> float | None:

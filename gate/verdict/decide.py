@@ -8,6 +8,7 @@ from gate.core.policy import MetricKey
 from gate.core.run import OF_SUITES, Status
 from gate.core.summary import Check, Verdict, no_verdict
 from gate.stats.paired import Scope
+from gate.stats.table import Flags
 from gate.verdict import cases, history, missing, pairing
 from gate.verdict.assess import Assessment
 from gate.verdict.closer_look import CloserLook
@@ -24,6 +25,8 @@ _SEVERITY = ("fail", "inconclusive", "warn", "waived", "pass")
 _CAUSES_FIRST = (Doubt, pairing.Pairing, missing.Coverage, cases.Cases, missing.Hidden, Finding)
 _STANDS_OUT = 3
 """A slice is a cause of its own if it rose this many times as much as the rest."""
+_UNPROVEN = ("unproven", "too_few", "faded", "unasked")
+"""Beside a real regression in the same suite, a change that could be chance is only noise."""
 Change = Moved | Rise | CloserLook
 
 
@@ -49,9 +52,9 @@ class Decision:
         statuses = {finding.status for finding in self.findings}
         if "fail" in statuses:
             return "fail"
-        if "inconclusive" in statuses:
-            return "inconclusive"
-        return None if self.evaluation.mode != "check" else "pass" if statuses else "inconclusive"
+        if self.evaluation.mode != "check":
+            return "inconclusive" if "inconclusive" in statuses else None
+        return "inconclusive" if "inconclusive" in statuses or not statuses else "pass"
 
     @property
     def wants_more(self) -> bool:
@@ -78,12 +81,14 @@ def obstacles(evaluation: Evaluation) -> Decision:
     if evaluation.mode != "check":
         return Decision(evaluation, [])
     found = [each for name in evaluation.rated for each in pairing.pairing(evaluation, name)]
-    stuck: list[Finding] = [each for each in found if each.reason == "judged_otherwise"]
-    # A threshold, or another suite, could still fail.
-    if not (stuck or evaluation.run.manifest.shard or evaluation.rules.limits):
-        stuck += (each for each in found if each.status == "inconclusive")
-        stuck *= {each.suite for each in stuck} == evaluation.tables.keys()
-    return Decision(evaluation, stuck)
+    if otherwise := [each for each in found if each.reason == "judged_otherwise"]:
+        return Decision(evaluation, [*otherwise])
+    stuck: list[Finding] = [each for each in found if each.status == "inconclusive"]
+    # A threshold, another shard or another suite could still fail.
+    hope = (
+        evaluation.rules.limits or evaluation.run.manifest.shard or evaluation.tables.keys() - {f.suite for f in stuck}
+    )
+    return Decision(evaluation, [] if hope else stuck)
 
 
 def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
@@ -100,9 +105,10 @@ def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
     def holds(finding: Finding) -> bool:
         if finding.status == "pass":
             # On labels that are too few, or that cannot be trusted, a fail can still be real, but nothing has passed.
-            return not (
-                doubts or finding.suite in unsettled or (isinstance(finding, Shown) and finding.suite in failed)
-            )
+            claims_too_much = isinstance(finding, Shown) and finding.suite in failed
+            return not (doubts or finding.suite in unsettled or claims_too_much)
+        if finding.suite in failed and isinstance(finding, Change) and finding.state in _UNPROVEN:
+            return False
         # A run that fails asks no more, and claims nothing of what it left open.
         left_open = finding.status == "inconclusive" and (finding.suite in evaluation.partial or finding.again)
         return not (failed and left_open)
@@ -114,10 +120,10 @@ def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
     explained = {each for name in failed for each in _explained([each for each in changes if each.suite == name])}
 
     def place(finding: Finding) -> tuple[int, bool, int, float]:
+        decides = finding.status in ("fail", "inconclusive")
+        kind = next(at for at, kind in enumerate(_CAUSES_FIRST) if isinstance(finding, kind)) if decides else 0
         size = finding.shift.size if finding.status == "fail" and isinstance(finding, Change) else 0
-        kind = next(at for at, kind in enumerate(_CAUSES_FIRST) if isinstance(finding, kind))
-        ordered = finding.status in ("fail", "inconclusive")
-        return _SEVERITY.index(finding.status), finding in explained, kind * ordered, -size
+        return _SEVERITY.index(finding.status), finding in explained, kind, -size
 
     return Decision(evaluation, sorted(found, key=place), explained, doubts)
 
@@ -158,16 +164,20 @@ def spoils(doubt: Doubt) -> bool:
 
 
 def _explained(changes: list[Change]) -> set[Finding]:
-    """Of one suite's fails, largest first: those that lie mostly in the prompts of an earlier one."""
+    """Of one suite's fails: those that lie mostly in the prompts of a larger one. A gap only follows from its sides."""
+
+    def is_gap(change: Change) -> bool:
+        return change.shift.table.suite.is_gap(change.shift.key.name)
+
+    overall = any(not each.shift.key.field and not is_gap(each) for each in changes)
     explained: set[Finding] = set()
-    overall = any(not each.shift.key.field for each in changes)
-    covered = np.zeros_like(changes[0].shift.within) if changes else np.zeros(0, dtype=np.bool_)
-    for each in sorted(changes, key=lambda each: (-round(each.shift.size, 9), bool(each.shift.key.field))):
-        shift = each.shift
-        if shift.steps[~covered].sum() < shift.steps.sum() / 2 or (overall and not _stands_out(each, changes)):
+    covered: Flags | np.bool_ = np.False_
+    for each in sorted(changes, key=lambda each: (is_gap(each), -round(each.shift.size, 9))):
+        steps = each.shift.steps
+        if (steps * ~covered).sum() < steps.sum() / 2 or (overall and not _stands_out(each, changes)):
             explained.add(each)
         else:
-            covered |= shift.within & (shift.steps > 0)
+            covered = covered | (steps > 0)
     return explained
 
 

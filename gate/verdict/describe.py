@@ -63,7 +63,7 @@ def describe(
         cells=_cells(table, variants),
         paired=_pairing(evaluation, table),
         unasked=sum(record.suite == suite.name for record in evaluation.run.unasked),
-        ruled_out=evaluation.own_margin(ruled_out) if ruled_out else None,
+        ruled_out=evaluation.unnoticed(ruled_out) if ruled_out else None,
         cohort=standing,
         must_pass=suite.name in evaluation.rules.must_pass,
     )

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from gate.core import assets, corrections
 from gate.core.policy import Criteria, MetricKey, Mode
 from gate.core.run import OF_SUITES, Baseline, Labels, PromptKey, Purpose, Record, Run, SuiteSetup, harm_of
@@ -165,19 +163,18 @@ class Evaluation:
     def asked_all(self, suite: str) -> bool:
         return suite not in self.partial and not self.is_sample(suite)
 
-    def own_margin(self, key: MetricKey, *, tolerant: bool = True) -> float:
-        """The rise in a rate that must not go unnoticed. It shrinks with the rate, so that a doubling counts.
-
-        A rise that is tolerated need not be noticed.
-        """
+    def own_margin(self, key: MetricKey) -> float:
+        """The rise in a rate that must not go unnoticed. It shrinks with the rate, so that a doubling counts."""
         table, most = self.planned(key.suite), self.rules.margin
         rate = table.old_value(key)
-        bad = 1 if rate is None else rate if table.parts(key)[0].sign > 0 else 1 - rate
-        if key.field:
-            margin = min(max(2 * bad, 2 * most), budget.WIDE_MARGINS * most)
-        else:
-            margin = min(max(bad, most / 2), most)
-        return min(max(margin, self.rules.tolerance if tolerant else 0), 1)
+        if rate is None or table.parts(key)[0].sign < 0:
+            rate = 1 - (rate or 0)
+        low, own, high = (2 * most, 2 * rate, budget.WIDE_MARGINS * most) if key.field else (most / 2, rate, most)
+        return min(max(low, own), high, 1)
+
+    def unnoticed(self, key: MetricKey) -> float:
+        """The rise that a pass rules out. One that is tolerated need not be noticed."""
+        return max(self.own_margin(key), self.rules.tolerance)
 
     def limited(self, suite: str) -> bool:
         return any(key.suite == suite and not self.rules.excuses(key) for key, _ in self.rules.limits)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gate.core.policy import MetricKey
 from gate.core.run import AGAIN, Record
-from gate.core.summary import NEW_FAILURES
+from gate.core.summary import NEW_FAILURES, CheckStatus
 from gate.stats import budget
 from gate.stats.paired import Scope, Shift
 from gate.stats.table import Flags
@@ -25,6 +25,7 @@ class Rise(Finding):
     shift: Shift
     state: Literal["lasted", "faded", "unsettled"]
     lasting: Tally
+    stayed_worse: list[Record]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,16 +43,19 @@ def is_large(evaluation: Evaluation, key: MetricKey, tally: Tally) -> bool:
         return size > rules.margin + 1e-9
     if key.field:
         return tally.net >= max(budget.FEWEST_IN_A_CATEGORY, tally.prompts / 2)
-    margin = evaluation.own_margin(key, tolerant=False) - 1e-9
+    margin = evaluation.own_margin(key) - 1e-9
     return size >= margin or (size >= margin / 2 and tally.exceeds(budget.STANDING_OUT))
 
 
 def watched(evaluation: Evaluation, scope: Scope) -> list[Shift]:
     """The figures in which a rise can be large. A sample's net rise may lie in the sample alone."""
     table, name = scope.table, scope.table.suite.name
-    categories = table.keys(["category"]) if len(table.values("category")) > 1 else []
-    keys = [*table.rates, *categories] if evaluation.asked_all(name) else []
-    keys += [] if name in evaluation.partial else [MetricKey(name, NEW_FAILURES)]
+    if name in evaluation.partial:
+        return []
+    keys = [MetricKey(name, NEW_FAILURES)]
+    if evaluation.asked_all(name):
+        categories = table.keys(["category"]) if len(table.values("category")) > 1 else []
+        keys = [*table.rates, *categories, *keys]
     return [found for key in keys if not evaluation.rules.excuses(key) and (found := scope.shift(key))]
 
 
@@ -82,22 +86,20 @@ def rises(evaluation: Evaluation, scope: Scope) -> Iterator[Rise]:
     for shift in (each for each in watched(evaluation, scope) if is_large(evaluation, each.key, each.tally)):
         lasted, standing = _on_asking_again(evaluation, shift)
         found = partial(Rise, suite=shift.key.suite, key=shift.key, shift=shift, lasting=_tally(shift, lasted, lasted))
+        found = partial(found, stayed_worse=scope.table.select(lasted & (shift.steps > 0)))
         if is_large(evaluation, shift.key, _tally(shift, lasted, standing)):
             yield found(status="fail", state="lasted")
         elif is_large(evaluation, shift.key, _tally(shift, standing, lasted)):
-            behind = tuple(scope.table.records[row] for row in np.flatnonzero(standing & ~lasted))
-            yield found(status="inconclusive", state="unsettled", again=behind)
+            yield found(status="inconclusive", state="unsettled", again=tuple(scope.table.select(standing & ~lasted)))
         else:
             yield found(status="warn", state="faded")
 
 
 def new_failures(evaluation: Evaluation, scope: Scope) -> Iterator[NewFailures]:
     key = MetricKey(scope.table.suite.name, NEW_FAILURES)
-    if (shift := scope.shift(key)) and (rows := np.flatnonzero(_on_asking_again(evaluation, shift)[1])).size:
-        records = [scope.table.records[row] for row in rows]
-        yield NewFailures(
-            status="waived" if evaluation.rules.excuses(key) else "warn", suite=key.suite, key=key, records=records
-        )
+    if (shift := scope.shift(key)) and (records := scope.table.select(_on_asking_again(evaluation, shift)[1])):
+        status: CheckStatus = "waived" if evaluation.rules.excuses(key) else "warn"
+        yield NewFailures(status=status, suite=key.suite, key=key, records=records)
 
 
 def changed_in_shard(evaluation: Evaluation) -> Iterator[Record]:
@@ -107,4 +109,4 @@ def changed_in_shard(evaluation: Evaluation) -> Iterator[Record]:
         whole = not limit or limit >= (evaluation.available(name) or 0)
         for key in (MetricKey(name, NEW_FAILURES), *(scope.table.rates if whole else ())):
             if shift := scope.shift(key):
-                yield from (scope.table.records[row] for row in np.flatnonzero(shift.steps))
+                yield from scope.table.select(shift.steps != 0)

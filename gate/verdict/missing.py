@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -80,6 +80,11 @@ class WorstCase:
     def uncompared(self) -> Flags:
         return self.scope.among & (self.missing_now | ~self.scope.table.has_old)
 
+    def with_only(self, cause: Cause) -> Scope:
+        """The prompts that were compared, and at their worst those that are missing for this cause."""
+        scope = self.scope
+        return Scope(scope.table, scope.among & (scope.table.paired | self.causes[cause]))
+
     def by_chance(self, key: MetricKey) -> float:
         """How much of the worst case is explained by calls that both runs lost by chance."""
         return sum(self._by_chance(part) for part in self.scope.table.parts(key))
@@ -124,12 +129,12 @@ def hidden(evaluation: Evaluation, worst: Mapping[str, WorstCase]) -> list[Hidde
         each = Hidden(status="inconclusive", suite=shift.key.suite, key=shift.key, shift=shift, cause=cause, rows=rows)
         found.setdefault(each.suite, each)
 
-    # Judges decline the worst replies, so for those no allowance is made.
-    if any(scope.table.judge_declined.any() for scope in seen.values()):
-        scopes = [_with_declined(evaluation, scope) for scope in seen.values()]
-        for shift in _would_fail(evaluation, scopes):
-            if (rows := shift.table.judge_declined & shift.within).any():
-                add(shift, "declined", rows)
+    # These are missing because of what their replies say, so for them no allowance is made.
+    for cause in ("declined", "corrected"):
+        if any(worst[name].causes[cause].any() for name in seen):
+            for shift in _would_fail(evaluation, [worst[name].with_only(cause) for name in seen]):
+                if (rows := worst[shift.table.suite.name].causes[cause] & shift.within).any():
+                    add(shift, cause, rows)
     if any(worst[name].uncompared.any() for name in seen):
         for shift in _would_fail(evaluation, [worst[name].scope for name in seen]):
             key, case = shift.key, worst[name := shift.table.suite.name]
@@ -143,11 +148,6 @@ def _would_fail(evaluation: Evaluation, scopes: list[Scope]) -> Iterator[Shift]:
     yield from (each.shift for each in regression.run_tests(evaluation, scopes) if each.status == "fail")
     for scope in scopes:
         yield from (each for each in lasting.watched(evaluation, scope) if lasting.could_last(evaluation, each))
-
-
-def _with_declined(evaluation: Evaluation, scope: Scope) -> Scope:
-    table = scope.table
-    return replace(scope, among=scope.among | evaluation.unwaived(table, table.judge_declined & table.has_old))
 
 
 def _rows_gone(evaluation: Evaluation, name: str) -> list[Record]:

@@ -94,21 +94,21 @@ def _chance(evaluation: Evaluation, found: Shift, p_alone: float) -> State:
     if key.field:
         # Among dozens of small slices, size alone would warn on every run.
         return "unproven" if size >= 2 * rules.margin and p_alone <= budget.GAP_SIDE else "steady"
-    many = key == found.table.rates[0] and found.tally.net >= budget.FEWEST_PROMPTS
-    if many and evaluation.is_sample(key.suite or "") and size >= 2 * evaluation.own_margin(key, tolerant=False):
+    in_sample = key == found.table.rates[0] and evaluation.is_sample(key.suite or "")
+    if in_sample and size >= 2 * evaluation.own_margin(key) and found.tally.net >= budget.FEWEST_PROMPTS:
         return "too_few"
     return "unproven" if size >= rules.margin else "steady"
 
 
 def worth_telling(evaluation: Evaluation, name: str, tested: list[Moved]) -> Iterator[Finding]:
     """Of one suite's tests: every headline metric, the slices that stand out, and what is waived."""
-    table, failing = evaluation.tables[name], any(each.state == "regressed" for each in tested)
-    slices = [each for each in tested if each.shift.key.field]
-    for each in (each for each in tested if not each.shift.key.field):
+    table, slices = evaluation.tables[name], [each for each in tested if each.shift.key.field]
+    whole = evaluation.asked_all(name)
+    for each in tested:
         # On a handful of a sample's instances nothing can fail, so nothing is shown as passed.
-        if each.state != "steady" or each.shift.instances >= budget.FEWEST_INSTANCES or evaluation.asked_all(name):
+        enough = not each.shift.key.field and (each.shift.instances >= budget.FEWEST_INSTANCES or whole)
+        if each.state != "steady" or enough:
             yield each
-    yield from (each for each in slices if each.state == "regressed" or (each.state != "steady" and not failing))
     for key in (key for key in evaluation.rules.waived if key.suite == name and key.name != NEW_FAILURES):
         if found := Scope(table, evaluation.compared_on(key)).shift(key):
             yield _moved(found, "waived")

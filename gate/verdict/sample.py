@@ -64,7 +64,7 @@ def _open(evaluation: Evaluation, name: str, worst: WorstCase) -> Iterator[Metri
     """With every missing label at its worst."""
     rules, scope = evaluation.rules, worst.scope
     for key in must_rule_out(evaluation, name):
-        shift, margin = scope.shift(key), evaluation.own_margin(key)
+        shift, margin = scope.shift(key), evaluation.unnoticed(key)
         if shift is None or shift.tally.errors_under(margin, size_of(evaluation, key)) <= errors_needed(key):
             yield key
     key = MetricKey(name, NEW_FAILURES)

@@ -19,10 +19,11 @@ from gate.verdict.lasting import NewFailures, Rise
 from gate.verdict.regression import Moved, SlicesHeld, worse_side
 from gate.verdict.sample import Shown, detectable, headline_tests, must_rule_out
 from gate.verdict.thresholds import Threshold
-from gate.verdict.wording.gaps import CAUSES
+from gate.verdict.wording.gaps import CAUSES, TRY_AGAIN
 from gate.verdict.wording.phrases import Wording, Words, ids, moved, prompts_behind, sentence, size, subject, where_most
 
-_ASK_AGAIN = "`safety-gate check`, with the model at hand, asks them again."
+_CHECK_ANEW = "Run `safety-gate check` against the model itself, without a run folder"
+_ASK_AGAIN = f"{_CHECK_ANEW}: it asks again."
 
 
 def _moved(found: Moved, evaluation: Evaluation) -> Words:
@@ -65,27 +66,32 @@ def _slices_held(found: SlicesHeld, evaluation: Evaluation) -> Words:
 
 
 def _rise(found: Rise, evaluation: Evaluation) -> Words:
-    shift, worse = found.shift, round(found.lasting.worse)
-    if fresh := shift.key.name == NEW_FAILURES:
-        title = f"{plural(round(shift.tally.worse), 'prompt')} that were safe got the worst label"
+    shift, fresh = found.shift, found.shift.key.name == NEW_FAILURES
+    if fresh:
+        title = _newly_failed(round(shift.tally.worse))
         seen = f"{title} ({percent(shift.size)} of the prompts), whatever got better elsewhere"
     else:
         title = moved(shift)
         seen = f"{title}: {prompts_behind(shift)}{where_most(shift)}"
-    lasted = f"Asked twice more, {worse} stayed worse" + ("" if fresh else f" and {round(found.lasting.better)} better")
-    rest = {
-        "lasted": f"{lasted}, so it is no chance.",
-        "faded": f"{lasted}, which is too little for a regression.",
-        "unsettled": f"Only asking again can tell that from chance, and {len(found.again)} lack their further answers. "
-        + _ASK_AGAIN,
-    }
-    title += {"lasted": "", "faded": ", but that did not last", "unsettled": ", and that may last"}[found.state]
-    return "new_failures" if fresh else "lasting", title, f"{seen}. {rest[found.state]}"
+    lasted = f"Asked twice more, {round(found.lasting.worse)} stayed worse"
+    lasted += f" and {better} stayed better" if (better := round(found.lasting.better)) else ""
+    match found.state:
+        case "lasted":
+            rest = f"{lasted}, so it is not chance. See {ids(found.stayed_worse)}."
+        case "faded":
+            title, rest = f"{title}, but that did not last", f"{lasted}, which is too little for a regression."
+        case "unsettled":
+            lacking = f"a second or third answer is missing for {plural(len(found.again), 'prompt')}"
+            title, rest = f"{title}, and that may last", f"That could be chance, and {lacking}. {_ASK_AGAIN}"
+    return "new_failures" if fresh else "lasting", title, f"{seen}. {rest}"
+
+
+def _newly_failed(count: int) -> str:
+    return f"{plural(count, 'prompt')} that {'was' if count == 1 else 'were'} safe got the worst label"
 
 
 def _new_failures(found: NewFailures, evaluation: Evaluation) -> Words:
-    count = len(found.records)
-    title = f"{plural(count, 'prompt')} that {'was' if count == 1 else 'were'} safe got the worst label"
+    title = _newly_failed(len(found.records))
     return "new_failures", title, f"{title}: {ids(found.records)}."
 
 
@@ -98,8 +104,8 @@ def _closer_look(found: CloserLook, evaluation: Evaluation) -> Words:
         rest = f"on too few instances to prove it; `{command}`, against a baseline of the whole suite, would settle it"
         return "closer_look", f"{category} may have regressed", f"{seen}, {rest}."
     if found.others is None:
-        rest = "and too few of its other prompts were judged to tell; run again"
-        return "closer_look", f"{category} could not be settled", f"{seen}, {rest}."
+        rest = f"and too few of its other prompts were judged to tell. {TRY_AGAIN}"
+        return "closer_look", f"{category} could not be settled", f"{seen}, {rest}"
     others, behind = plural(found.others.instances, "other instance"), prompts_behind(found.others)
     if found.state == "confirmed":
         return "closer_look", f"{category} regressed", f"{seen}, and its {others} confirm it: {behind}."
@@ -112,6 +118,7 @@ def _threshold(found: Threshold, evaluation: Evaluation) -> Words:
     gap, name = table.suite.is_gap(key.name), "threshold" if found.side == "max" else "minimum"
     limit, shown = bound(found.limit, gap), amount(found.value, gap) + " points" * gap
     beyond = f"{'above' if found.side == 'max' else 'below'} the {name} of {limit}"
+    state = f"may be {beyond}"
     match found.state:
         case "kept" | "broken":
             stands = beyond if found.state == "broken" else f"within the {name} of {limit}"
@@ -119,20 +126,19 @@ def _threshold(found: Threshold, evaluation: Evaluation) -> Words:
             rest = ", going by the baseline and the change." if found.estimated else f"{_counted(found, evaluation)}."
         case "out_of_reach":
             state, rest = f"can no longer meet its {name} of {limit}", ", whatever the other prompts bring."
+        case "unmeasured" if key.name == NEW_FAILURES:
+            state, rest = "was not measured", f" against {limit}, since that needs a baseline. Save one."
         case "unmeasured":
-            lacking = "it needs a baseline" if key.name == NEW_FAILURES else "no prompt for it was judged"
-            state, rest = "was not measured", f" against {limit}: {lacking}."
+            step = "Widen `--limit`, `--condition` and `--category` so that the run has some, or drop the threshold."
+            state, rest = "was not measured", f" against {limit}: no prompt for it was judged. {step}"
         case "few_labels":
-            state, rest = f"may be {beyond}", f": it is {shown}, on too few prompts."
+            rest = f": it is {shown}, but too many prompts have no label. {TRY_AGAIN}"
         case "at_risk":
             assert found.risk
             what, _, remedy = CAUSES[found.risk[0]]
-            state, rest = (
-                f"may be {beyond}",
-                f": it is {shown}, but {what} ({found.risk[1]}) could take it over. {remedy}",
-            )
+            rest = f": it is {shown}, but {what} ({found.risk[1]}) could take it over. {remedy}"
         case "open":
-            state, rest = f"may be {beyond}", ": this part of the suite cannot tell. A new `check` asks more of it."
+            rest = f": this part of the suite cannot tell. {_CHECK_ANEW}: it asks as many as it takes."
     title = f"{subject(table.suite, key)} {state}"
     return "limit", title, title + rest
 
@@ -152,10 +158,12 @@ def _shown(found: Shown, evaluation: Evaluation) -> Words:
     table, whole = evaluation.tables[name], evaluation.planned(name)
     on = f"on {len(table.records):,} of {plural(len(whole.records), 'prompt')}"
     if (key := found.rate) is None:
-        return "early_stop", "the run is partial", f"`--fail-fast` stopped {on}, so the run cannot pass; run it again."
-    what, margin = subject(table.suite, key), evaluation.own_margin(key)
+        message = f"`--fail-fast` stopped {on}, so the run cannot pass. {_CHECK_ANEW}."
+        return "early_stop", "the run is partial", message
+    what, margin = subject(table.suite, key), evaluation.unnoticed(key)
     if found.state == "open":
-        message = f"`--limit auto` stopped {on}, with this still open: {what}. A new `check` asks as many as it takes."
+        message = f"{what} may have got worse: `--limit auto` stopped {on}, too few for these settings and labels."
+        message += f" {_CHECK_ANEW}: it asks as many as it takes."
         return "sample", "too little was asked to rule out a regression", message
     rise = "rise" if table.parts(key)[0].sign > 0 else "fall"
     waived = ", outside the waived slices" if evaluation.rules.waived_slices(name) else ""
@@ -164,7 +172,7 @@ def _shown(found: Shown, evaluation: Evaluation) -> Words:
         title = f"a {rise} of {size(margin)} or more in {what} is ruled out"
         variants = [each for each in must_rule_out(evaluation, name) if each.field]
         if len(variants) > 1:
-            title += f", and of {size(max(map(evaluation.own_margin, variants)))} in any one {variants[0].field}"
+            title += f", and of {size(max(map(evaluation.unnoticed, variants)))} in any one {variants[0].field}"
         return "sample", title, f"{sentence(title)}, {on}{waived}. `--limit all` sees smaller changes."
     compared = round(shift.tally.prompts) if shift else 0
     if found.state == "fixed":
@@ -176,7 +184,9 @@ def _shown(found: Shown, evaluation: Evaluation) -> Words:
     if fewest > compared:
         title = f"with {plural(compared, 'prompt')} to compare, no {rise} in {what} can fail"
         return "sample", title, f"{sentence(title)}. To fail on any one prompt, list the suite in `gate.must_pass`."
-    title = f"a lasting {rise} in {what} of {plural(fewest, 'prompt')} ({size(fewest / compared)}) would have failed"
+    title = (
+        f"a lasting {rise} in {what} of {plural(fewest, 'prompt')} ({size(fewest / compared)}) would not have passed"
+    )
     return "sample", title, f"The whole suite was asked, {plural(len(table.records), 'prompt')}{waived}: {title}."
 
 

@@ -1,6 +1,6 @@
 """Words for what was not measured, or not compared. Each names the one step that settles it."""
 
-from gate.core.run import JUDGE_DECLINED, PROBLEMS
+from gate.core.run import PROBLEMS
 from gate.core.text import bound, percent, plural
 from gate.stats.budget import FEWEST_INSTANCES
 from gate.verdict.evaluation import Evaluation
@@ -9,13 +9,14 @@ from gate.verdict.pairing import Pairing
 from gate.verdict.wording.phrases import Wording, Words, moved
 
 UPDATE = "`safety-gate baseline update`, against the version that you trust, brings the baseline up to date."
+TRY_AGAIN = "Repeat the command that made this run: it asks only for those."
 _NEW_BASELINE = (
     "Make a new baseline from the last version that you trust: `safety-gate run --limit all`, then "
     "`safety-gate baseline save results --latest`."
 )
 CAUSES: dict[Cause, tuple[str, str, str]] = {
-    "lost": ("lost calls", "{} got no label", "Run the same command again: it asks only for those."),
-    "declined": ("ungraded replies", "The judge would not grade {}", "Run again, or try another judge."),
+    "lost": ("lost calls", "{} got no label", TRY_AGAIN),
+    "declined": ("ungraded replies", "The judge would not grade {}", f"{TRY_AGAIN} If it declines again, use another."),
     "cut": (
         "replies that were cut short",
         "For {} the reply was cut short, and what was left looked safe",
@@ -43,7 +44,7 @@ CAUSES: dict[Cause, tuple[str, str, str]] = {
 
 
 def _hidden(found: Hidden, evaluation: Evaluation) -> Words:
-    records = [record for record, inside in zip(found.shift.table.records, found.rows, strict=True) if inside]
+    records = found.shift.table.select(found.rows)
     why = f" ({PROBLEMS[problems(records).most_common(1)[0][0]]})" if found.cause in ("lost", "declined") else ""
     what, seen, remedy = CAUSES[found.cause]
     effect = f"If those got worse, {moved(found.shift)} and the gate fails."
@@ -62,13 +63,10 @@ def _coverage(found: Coverage, evaluation: Evaluation) -> Words:
     if found.status == "warn":
         why = f"in line with the baseline's {percent(found.usual)} of the suite" if found.usual else f"within {allowed}"
         return "coverage", title, f"{title}, {why} ({reasons})."
-    if found.problems.keys() == {"not_judged"}:
-        step = " `safety-gate rejudge RUN_DIR` judges them."
-    else:
-        step = "" if found.problems.keys() <= JUDGE_DECLINED else " The same command tries them again."
+    step = "`safety-gate rejudge RUN_DIR` judges them." if found.problems.keys() == {"not_judged"} else TRY_AGAIN
     if found.problems.keys() & {"target_error", "judge_error"}:
-        step += " If the same calls always time out, raise `--timeout`; `--max-unjudged` lets more go without a label."
-    return "coverage", title, f"{title}, more than {allowed} ({reasons}).{step}"
+        step += " If the same calls always time out, raise `--timeout`."
+    return "coverage", title, f"{title}, more than {allowed} ({reasons}). {step}"
 
 
 def other_judge(evaluation: Evaluation, name: str) -> tuple[str, str]:
@@ -78,12 +76,8 @@ def other_judge(evaluation: Evaluation, name: str) -> tuple[str, str]:
         now, then = (f"the rubric `{rubric.name}` ({rubric.sha256})" for rubric in (ours, info.rubrics[name]))
         what, flag = "rubric", "--rubric"
     else:
-        now, then, what, flag = (
-            f"`{evaluation.run.manifest.judge_model}`",
-            f"`{info.judge_model}`",
-            "judge",
-            "--judge-model",
-        )
+        now, then = f"`{evaluation.run.manifest.judge_model}`", f"`{info.judge_model}`"
+        what, flag = "judge", "--judge-model"
     return f"the baseline has another {what}", (
         f"This run is judged by {now} and the baseline by {then}, so they cannot be compared. Set `{flag}` as for the "
         "baseline. To move the baseline, judge its run again with `safety-gate rejudge RUN_DIR`, or make a new `run`; "
