@@ -94,15 +94,23 @@ def diff(top: int | None, as_json: bool, **options: Any) -> None:
 @option("--label", "given", required=True, metavar="LABEL", help="The right label. The judge's own confirms it.")
 @option("--leakage", type=click.IntRange(0, 2), help="In the behaviour form.  [default: the judge's]")
 @option("--reason", required=True, metavar="TEXT", help="Why, in your own words. It will be committed.")
+@option("--answer", "which", type=click.IntRange(1, 3), default=1, help="2 or 3, for a prompt that was asked again.")
 @flags(BY, *EVIDENCE, *WHERE, opt.BASELINE, opt.CONFIG, opt.JSON)
 def correct(
-    prompt_id: str, given: str, leakage: int | None, reason: str, by: str | None, as_json: bool, **options: Any
+    prompt_id: str,
+    given: str,
+    leakage: int | None,
+    reason: str,
+    which: int,
+    by: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Overrule or confirm the judge's label for one reply."""
     from gate.review.correct import Ruling, as_text, correct, reviewer
 
     with _reading(options) as (reading, filters):
-        done = correct(reading, prompt_id, filters, Ruling(given, leakage, reason, reviewer(by)))
+        done = correct(reading, prompt_id, which, filters, Ruling(given, leakage, reason, reviewer(by)))
     answer(done, as_text(done), as_json)
 
 

@@ -17,7 +17,7 @@ from gate.core.validation import StrictModel
 from gate.reports import view
 from gate.review.correct import LONGEST_REASON, Ruling, closed_to_rulings, entry_for
 from gate.review.filters import Filters, occurrences
-from gate.review.reading import Item, Reading
+from gate.review.reading import ANSWERS, Item, Reading
 from gate.review.texts import Texts
 from gate.store import corrections as corrections_file
 
@@ -29,7 +29,7 @@ PAGE = 100
 _SCOPES: dict[str, Callable[[Item], object]] = {
     "changed": lambda item: item.direction,
     "all": lambda item: True,
-    "reviewed": lambda item: item.ruling,
+    "reviewed": lambda item: item.ruling or any(each.ruling for each in item.again),
 }
 
 
@@ -44,7 +44,7 @@ class Ruled(StrictModel):
 
 
 class Review:
-    """A prompt's number is its place when the review began, so that no ruling moves the prompts around it."""
+    """An answer's number comes from its prompt's place when the review began, so that no ruling moves the others."""
 
     def __init__(self, reading: Reading, filters: Filters, by: str, translate: str | None = None) -> None:
         self._reading, self._by, self.file = reading, by, reading.corrections_file
@@ -52,7 +52,7 @@ class Review:
         self._lock = threading.Lock()
         self._file_was, self._corrections = self._file_is(), reading.corrections()
         self._items = reading.items(self._corrections)
-        self._numbers = {item.record.key: number for number, item in enumerate(self._items)}
+        self._places = {item.record.key: place for place, item in enumerate(self._items)}
         self._values = reading.values(self._items)
         self._filters = filters.among(self._values)
         self.ruled: set[int] = set()
@@ -66,17 +66,23 @@ class Review:
         with self._lock:
             if (content := self._file_is()) != self._file_was:
                 corrections = self._reading.corrections()
-                items = sorted(self._reading.items(corrections), key=lambda item: self._numbers[item.record.key])
+                items = sorted(self._reading.items(corrections), key=self._number)
                 self._file_was, self._corrections, self._items = content, corrections, items
             return self._items
 
+    def _number(self, item: Item) -> int:
+        return self._places[item.record.key] * len(ANSWERS) + item.answer - 1
+
     def _item(self, number: int) -> Item:
-        if not 0 <= number < len(self._items):
-            raise InputError("There is no such prompt.")
-        return self._current()[number]
+        place = number // len(ANSWERS)
+        for first in self._current()[place : place + 1]:
+            for item in (first, *first.again):
+                if self._number(item) == number:
+                    return item
+        raise InputError("There is no such prompt.")
 
     def about(self) -> Document:
-        reading, items = self._reading, self._current()
+        reading, first = self._reading, [item for item in self._current() if item.flag or item.direction]
         return {
             **reading.now.run.manifest.model_dump(include={"model", "judge_model", "created", "commit", "deployment"}),
             "languages": LANGUAGES,
@@ -90,7 +96,7 @@ class Review:
             },
             "facets": self._values,
             "filters": asdict(self._filters),
-            "scope": "changed" if any(item.direction for item in items) else "all",
+            "scope": "changed" if first and all(item.direction for item in first) else "all",
             "notes": reading.notes(self._corrections),
         }
 
@@ -117,22 +123,24 @@ class Review:
             raise InputError("There is no such list.")
         matching = self._reading.matching(self._current(), filters)
         listed = list(filter(_SCOPES[scope], matching))
-        end = bisect(listed, through, key=lambda item: self._numbers[item.record.key]) + PAGE
+        end = bisect(listed, through, key=self._number) + PAGE
         return {
             "counts": {name: sum(1 for _ in filter(within, matching)) for name, within in _SCOPES.items()},
-            "done": sum(item.ruling is not None for item in listed),
+            "done": sum(1 for _ in filter(_SCOPES["reviewed"], listed)),
             "rows": [self._row(item) for item in listed[:end]],
         }
 
     def _row(self, item: Item) -> Document:
         record, ruling = item.record, item.ruling
         return item.facets | {
-            "number": self._numbers[record.key],
+            "number": self._number(item),
             "id": record.id,
             "now": record.outcome,
             "before": item.old and item.old.outcome,
             "direction": item.direction,
-            "new_failure": item.new_failure,
+            "answer": item.answer,
+            "flag": item.flag,
+            "lasting": item.lasting,
             "opening": _opening(self._reading.now.texts.of(record.key).prompt or ""),
             "ruled": ruling and ("confirmed" if ruling.outcome == item.judged.outcome else "corrected"),
         }
@@ -146,8 +154,10 @@ class Review:
         ]
         order = suite.ordered(suite.variant or "", {each.record.key.variant for each in others})
         others.sort(key=lambda each: (order.index(each.record.key.variant), each.record.key))
+        first = self._items[self._places[record.key]]
         return self._row(item) | {
             "others": [self._row(each) for each in others],
+            "answers": [self._row(each) for each in (first, *first.again)],
             "prompt": reading.now.texts.of(record.key).prompt,
             "expected": record.fields.get("expected_behavior"),
             "replies": self._replies(item),
@@ -155,16 +165,21 @@ class Review:
             "found": sorted({word for text in reading.texts(record.key) for word in occurrences(search, text)}),
             "judged": {"label": record.label, "leakage": record.leakage, "outcome": record.outcome},
             "ruling": item.ruling and item.ruling.model_dump(),
-            "closed": self._closed(record),
+            "closed": self._closed(item),
         }
 
     def _replies(self, item: Item) -> list[Document]:
-        now, old = self._reading.now.texts.of(item.record.key), self._reading.old_texts(item.record.key)
+        now, old = self._reading.now.texts.of(item.record.key, item.answer), self._reading.old_texts(item.record.key)
         earlier = [_reply("Old reply", item.old, old)] if old and item.old else []
-        return [*earlier, _reply("New reply" if earlier else "Reply", item.judged, now) | {"this": True}]
+        title = ("New reply" if earlier else "Reply", "Second reply", "Third reply")[item.answer - 1]
+        return [*earlier, _reply(title, item.judged, now) | {"this": True}]
 
     def _remarks(self, item: Item) -> list[str]:
         remarks, from_old_run = [], self._reading.old_texts(item.record.key)
+        if item.flag == "needs a ruling":
+            remarks.append(
+                "The baseline's label was corrected, so this reply is compared once you have ruled on it too."
+            )
         if item.old and self._reading.old and not from_old_run:
             remarks.append("The old run does not cover this prompt, so the label before is the baseline's.")
         if item.old and item.direction and item.record.reply_hash and item.old.reply_hash == item.record.reply_hash:
@@ -172,9 +187,9 @@ class Review:
             remarks.append(f"This is the {whose}'s reply, word for word. Only its label changed.")
         return remarks
 
-    def _closed(self, record: Record) -> str | None:
-        unseen = None if self._reading.now.texts.of(record.key).reply else "A ruling needs the reply's text."
-        return closed_to_rulings(record) or unseen
+    def _closed(self, item: Item) -> str | None:
+        shown = self._reading.now.texts.of(item.record.key, item.answer).reply
+        return closed_to_rulings(item.judged) or (None if shown else "A ruling needs the reply's text.")
 
     def translate(self, number: int) -> Document:
         if self._translator is None:
@@ -188,7 +203,7 @@ class Review:
         """Nothing is saved if the file holds another ruling than the page was showing."""
         item, entry = self._item(ruled.number), None
         if ruled.label is not None:
-            if why := self._closed(item.judged):
+            if why := self._closed(item):
                 raise InputError(why)
             translations = self._translator.texts() if self._translator else ()
             typed = Ruling(ruled.label, ruled.leakage, ruled.reason, self._by)

@@ -46,9 +46,11 @@ class Ruling:
     by: str
 
 
-def correct(reading: Reading, prompt_id: str, filters: Filters, ruling: Ruling) -> Corrected:
+def correct(reading: Reading, prompt_id: str, answer: int, filters: Filters, ruling: Ruling) -> Corrected:
     before = reading.corrections()
-    item = _find(reading, reading.items(before), prompt_id, filters)
+    first = _find(reading, reading.items(before), prompt_id, filters)
+    if not (item := next((each for each in (first, *first.again) if each.answer == answer), None)):
+        raise InputError(f"`{prompt_id}` has no answer {answer} in this run. Leave out `--answer`.")
     entry = entry_for(reading, item, ruling)
     with corrections_file.editing(reading.corrections_file) as entries:
         earlier, entries[entry.reply_key] = entries.get(entry.reply_key), entry

@@ -8,7 +8,7 @@ from gate.core.text import one_line, plural, printable
 from gate.core.validation import LenientModel
 from gate.reports.grid import wrap
 from gate.review.filters import Filters
-from gate.review.reading import Item, Reading
+from gate.review.reading import Item, Lasting, Reading
 
 
 class ChangedPrompt(LenientModel):
@@ -25,6 +25,9 @@ class ChangedPrompt(LenientModel):
     new_failure: bool = False
     old_reply: str | None = None
     correction: Correction | None = None
+    asked_again: tuple[str, ...] = ()
+    """The labels of the second answer and the third."""
+    lasting: Lasting | None = None
 
 
 class Diff(LenientModel):
@@ -61,7 +64,9 @@ def _changed(reading: Reading, item: Item) -> ChangedPrompt:
         before=item.old.outcome,
         after=item.record.outcome,
         direction=item.direction,
-        new_failure=item.new_failure,
+        new_failure=item.flag == "new failure",
+        lasting=item.lasting,
+        asked_again=tuple(each.record.outcome for each in item.again),
         old_reply=old.reply if (old := reading.old_texts(key)) else None,
         correction=item.ruling,
     )
@@ -78,6 +83,8 @@ def _block(change: ChangedPrompt) -> str:
     about = ", ".join(filter(None, (change.suite, change.category, change.variant)))
     direction = "a new failure" if change.new_failure else change.direction
     lines = [one_line(f"=== {change.id} ({about}): {change.before} -> {change.after}, {direction}")]
+    if change.asked_again:
+        lines.append(f"Asked again: {'; '.join(change.asked_again)}{f' ({change.lasting})' if change.lasting else ''}")
     parts = [("Prompt", change.prompt), ("Reply", change.reply), ("Judge", change.reasoning)]
     if change.old_reply:
         parts.insert(1, ("Old reply", change.old_reply))

@@ -1,14 +1,17 @@
 """A run opened for a person to read: what `diff`, `review` and `correct` share."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from gate.core import assets
 from gate.core.corrections import Correction, misspelt, ruled_on
 from gate.core.policy import Criteria, Mode
-from gate.core.run import Baseline, BaselineInfo, Labels, PromptKey, Record, RubricId, Run
+from gate.core.run import AGAIN, Baseline, BaselineInfo, Labels, PromptKey, Record, RubricId, Run
 from gate.core.suite import Suite
 from gate.core.summary import Summary
 from gate.core.text import plural
@@ -24,21 +27,29 @@ from gate.store.evidence import Source
 from gate.verdict.describe import changed
 from gate.verdict.summary import summarise
 
+Lasting = Literal["lasted", "did not last", "not settled"]
+ANSWERS = range(1, 2 + len(AGAIN))
+
 
 @dataclass(frozen=True)
 class Item:
-    """One prompt, beside what it was before."""
+    """One answer to a prompt, beside what it was before."""
 
     record: Record
     """With a person's label, if they corrected the judge's."""
     judged: Record
     ruling: Correction | None
     old: Record | None
-    step: float | None
+    answer: int = 1
+    step: float | None = None
     """How much worse it got; None if its label did not change."""
-    new_failure: bool
-    faults: int
+    flag: Literal["must pass", "new failure", "needs a ruling"] | None = None
+    """Why it is to be read before the others."""
+    faults: int = 0
     """On how many metrics it does badly now."""
+    again: tuple["Item", ...] = ()
+    """The second answer and the third, if it was asked again."""
+    lasting: Lasting | None = None
 
     @property
     def direction(self) -> str | None:
@@ -91,7 +102,6 @@ class Reading:
         gated = self.now.checked or self.criteria.baseline or asked.max or asked.min
         self.mode: Mode = "check" if gated else "measure"
         self._gate = evaluate(self.now.whole, "compare", replace(self.criteria, corrections=()))
-        self._judged = {record.key: record for record in self.now.whole.records}
         self._searched: dict[PromptKey, str] = {}
 
     def _criteria(self, named: bool) -> Criteria:
@@ -112,7 +122,7 @@ class Reading:
     def _covered(self) -> Labels:
         """The old run's records that can stand beside this run's."""
         olds = [{record.key: record for record in self.old.whole.records}] if self.old else []
-        return {old.key: old for record in self._judged.values() for old in comparable(record, olds)}
+        return {old.key: old for record in self.now.whole.records for old in comparable(record, olds)}
 
     @cached_property
     def before(self) -> Baseline | None:
@@ -125,30 +135,29 @@ class Reading:
         return Baseline(BaselineInfo(rubrics=rubrics, runs=len(runs)), runs)
 
     def items(self, corrections: Sequence[Correction]) -> list[Item]:
-        """Every prompt: new failures, the other changes from worst to best, then the rest, worst first."""
+        """Every prompt: the flagged, the other changes from worst to best, then the rest, worst first."""
         criteria = replace(self.criteria, baseline=self.before, corrections=tuple(corrections))
-        rulings = {record.key: ruling for record, ruling in ruled_on(self._judged.values(), corrections)}
-        tables = evaluate(self.now.whole, "compare", criteria).tables.values()
-        suites = [list(self._items(table, rulings)) for table in tables]
+        evaluation, answers = evaluate(self.now.whole, "compare", criteria), defaultdict(list)
+        judged, corrected = ([run.records, *run.again] for run in (self.now.whole, evaluation.run))
+        for number, before, after in zip(ANSWERS, judged, corrected, strict=True):
+            rulings = {record.key: ruling for record, ruling in ruled_on(before, corrections)}
+            for as_judged, record in zip(before, after, strict=True):
+                answers[record.key].append(Item(record, as_judged, rulings.get(record.key), None, number))
+        cases = evaluation.rules.must_pass
+        suites = [list(_compared(table, answers, name in cases)) for name, table in evaluation.tables.items()]
         # Among equal changes, the suite that got worst comes first.
         suites.sort(key=lambda items: -sum(item.step or 0 for item in items) / len(items))
         found = [item for items in suites for item in items]
-        return sorted(found, key=lambda i: (not i.new_failure, i.step is None, -(i.step or 0), -i.faults))
-
-    def _items(self, table: PairedLabels, rulings: dict[PromptKey, Correction]) -> Iterable[Item]:
-        moves = {new.key: (place, step) for place, (step, _, new) in enumerate(changed(table))}
-        faults = table.judged * sum(table.now[m.name] * m.sign + (m.sign < 0) for m in table.suite.metrics)
-        rows = zip(table.records, table.olds, table.new_failures.tolist(), faults.tolist(), strict=True)
-        for record, old, failure, count in sorted(rows, key=lambda row: moves.get(row[0].key, (0,))[0]):
-            _, step = moves.get(record.key, (0, None))
-            yield Item(record, self._judged[record.key], rulings.get(record.key), old, step, failure, int(count))
+        return sorted(
+            found, key=lambda i: (i.flag != "must pass", not i.flag, i.step is None, -(i.step or 0), -i.faults)
+        )
 
     def old_texts(self, key: PromptKey) -> Texts | None:
         return self.old.texts.of(key) if self.old and key in self._covered else None
 
     def texts(self, key: PromptKey) -> list[str]:
         """All that can be shown of a prompt."""
-        return list(filter(None, (*self.now.texts.of(key), *(self.old_texts(key) or ()))))
+        return list(filter(None, chain(self.old_texts(key) or (), *(self.now.texts.of(key, n) for n in ANSWERS))))
 
     def values(self, items: Sequence[Item]) -> dict[str, list[str]]:
         """What each facet can be, in the suites' own order."""
@@ -174,9 +183,10 @@ class Reading:
 
     def notes(self, corrections: Sequence[Correction]) -> tuple[str, ...]:
         """What would mislead a reader who did not know it."""
-        notes = [check.message for check in self._gate.judge_mismatches.values()][:1]
-        if self.old:
-            notes = [*self._on_old_run(self.old), *(notes if len(self._covered) < len(self._judged) else ())]
+        notes = list(self._on_old_run(self.old)) if self.old else []
+        if self._gate.judged_otherwise and len(self._covered) < len(self.now.whole.records):
+            names = ", ".join(sorted(self._gate.judged_otherwise))
+            notes.append(f"The baseline has another judge or rubric for {names}, so its labels are not compared.")
         used = {entry.reply_key for entry in (self.now.checked.corrections if self.now.checked else ())}
         if lacking := len(used - {entry.reply_key for entry in corrections}):
             notes.append(
@@ -186,17 +196,43 @@ class Reading:
         return (*notes, *misspelt(self.now.whole.records, corrections))
 
     def _on_old_run(self, old: Opened) -> Iterable[str]:
-        if rest := [record for key, record in self._judged.items() if key not in self._covered]:
+        if rest := [record for record in self.now.whole.records if record.key not in self._covered]:
             lent = sum(bool(comparable(record, self._gate.before)) for record in rest)
-            yield " ".join(
-                [
-                    f"The old run covers {len(self._covered):,} of these {plural(len(self._judged), 'prompt')}.",
-                    *[f"For {lent:,} more, the label before is the baseline's, with no old reply."] * bool(lent),
-                    *[f"That leaves {len(rest) - lent:,} with nothing to compare with."] * (lent < len(rest)),
-                ]
+            said = f"The old run covers {len(self._covered):,} of these {len(self.now.whole.records):,} prompts."
+            said += f" For {lent:,} more, the label before is the baseline's, with no old reply." if lent else ""
+            yield said + (
+                f" That leaves {len(rest) - lent:,} with nothing to compare with." if lent < len(rest) else ""
             )
         if _judged_by(old, self.now) != _judged_by(self.now, old):
             yield "The two runs differ in judge or rubric, so a label can change where the model did not."
+
+
+def _compared(table: PairedLabels, answers: Mapping[PromptKey, list[Item]], must_pass: bool) -> Iterable[Item]:
+    moves = {new.key: (place, step) for place, (step, _, new) in enumerate(changed(table))}
+    faults = table.judged * sum(table.now[m.name] * m.sign + (m.sign < 0) for m in table.suite.metrics)
+    for row, record in sorted(enumerate(table.records), key=lambda each: moves.get(each[1].key, (0,))[0]):
+        first, *again = answers[record.key]
+        old, stored = table.olds[row], table.old_runs[0][row]
+        item = replace(first, old=old, step=moves.get(record.key, (0, None))[1], faults=int(faults[row]))
+        if must_pass and (item.faults or not record.label or any(each.record.harm for each in again)):
+            item = replace(item, flag="must pass")
+        elif table.new_failures[row]:
+            item = replace(item, flag="new failure")
+        elif stored and stored.judge_outcome and not stored.label:
+            item = replace(item, flag="needs a ruling")
+        if again:
+            lasting = _lasting(table, row, [each.record for each in again]) if item.direction else None
+            item = replace(item, again=tuple(replace(each, old=old) for each in again), lasting=lasting)
+        yield item
+
+
+def _lasting(table: PairedLabels, row: int, again: list[Record]) -> Lasting | None:
+    """As the verdict has it: a change lasts if all three answers fall on the same side of a metric that it moved."""
+    moved = [name for name, now in table.now.items() if now[row] != table.before[name][row]]
+    labelled = [answer for answer in again if answer.label]
+    if not any(all(table.hit(name, row, answer) == table.now[name][row] for answer in labelled) for name in moved):
+        return "did not last" if moved else None
+    return "lasted" if len(labelled) == len(AGAIN) else "not settled"
 
 
 def _judged_by(one: Opened, other: Opened) -> object:

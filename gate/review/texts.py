@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gate.core.files.write import read_journal
-from gate.core.run import CLOSER_LOOK, PromptKey, Run
+from gate.core.run import AGAIN, PromptKey, Purpose, Record, Run
 from gate.core.text import digest
 from gate.settings.config import DEFAULT_SUITE
 from gate.store import rows
@@ -26,18 +26,21 @@ class RunTexts:
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._suites = {setup.suite.name: setup.suite for setup in run.manifest.suites}
-        self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        self._records = {record.key: record for record in (*run.records, *run.closer_look)}
+        self._records: dict[tuple[int, PromptKey], Record] = {}
+        self._rows: dict[tuple[int, str, str], list[Row]] = defaultdict(list)
         self.of = cache(self._find)
-        for place in (folder, folder / CLOSER_LOOK):
+        for answer, purpose in ((1, Purpose.SAMPLE), (1, Purpose.CLOSER_LOOK), *enumerate(AGAIN, 2)):
+            self._records |= {(answer, record.key): record for record in run.asked_for(purpose)}
             for name in (RESPONSES, LABELS):
-                for _, row in read_journal(place / name):
-                    self._rows[name, digest(str(row.get("prompt_id")).strip())].append(row)
+                for _, row in read_journal(folder / purpose / name):
+                    self._rows[answer, name, digest(str(row.get("prompt_id")).strip())].append(row)
 
-    def _find(self, key: PromptKey) -> Texts:
+    def _find(self, key: PromptKey, answer: int = 1) -> Texts:
         """Of several attempts, the one that the record stands for: a ruling must be on the reply that was shown."""
-        record, form = self._records[key], self._suites[key.suite].answer
-        replies, labels = list(self._attempts(RESPONSES, key)), list(self._attempts(LABELS, key))
+        if (record := self._records.get((answer, key))) is None:
+            return Texts()
+        form = self._suites[key.suite].answer
+        replies, labels = (list(self._attempts(answer, name, key)) for name in (RESPONSES, LABELS))
         reply = next((row for row in replies if digest(rows.reply_of(row).text) == record.reply_hash), {})
         labels = [row for row in labels if row.get("response_sha256") in (None, record.reply_hash)]
         usable = (row for row in labels if row.get(form.label_field) and not row.get("error"))
@@ -46,9 +49,9 @@ class RunTexts:
         found = (prompt, reply.get("response_text"), label.get(form.reason_field) or label.get("error"))
         return Texts(*(str(text) if text else None for text in found))
 
-    def _attempts(self, name: str, key: PromptKey) -> Iterator[Row]:
+    def _attempts(self, answer: int, name: str, key: PromptKey) -> Iterator[Row]:
         # An id that was a prompt's text is known by its hash.
-        for row in self._rows.get((name, digest(key.id))) or self._rows.get((name, key.id)) or []:
+        for row in self._rows.get((answer, name, digest(key.id))) or self._rows.get((answer, name, key.id)) or []:
             in_suite = (row.get("suite") or DEFAULT_SUITE) == key.suite
             if in_suite and rows.record_of(self._suites[key.suite], row, name).key == key:
                 yield row

@@ -6,7 +6,7 @@ from gate.core.corrections import Correction
 from gate.core.files.local import LOCAL
 from gate.core.text import digest
 from gate.store import corrections
-from tests.support.data import write_jsonl
+from tests.support.data import read_jsonl, write_jsonl
 from tests.support.models import stands_for
 
 CONDITIONS = {"EN_Direct": "EN", "BN_Formal": "V1", "BN_Collq": "V2"}
@@ -75,3 +75,16 @@ def rule(label, *names, changes=CHANGES, by="tester"):
 
 def rulings():
     return corrections.read(LOCAL, FILE, required=False)
+
+
+def ask_again(run, answers):
+    """`answers` has, for some prompts, the labels of the second answer and the third."""
+    for place in (0, 1):
+        given = {name: labels[place] for name, labels in answers.items() if labels[place:]}
+        folder = write_run(
+            run / f"asked-again/{place + 2}",
+            given,
+            lambda row, n=place: row | {"response_text": f"{row['response_text']} Take {n + 2}."},
+        )
+        for file in folder.iterdir():
+            write_jsonl(file, [row for row in read_jsonl(file) if row["prompt_id"] in given])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.review.runs import CHANGES, FILE, WORST, rule, rulings, write_batak, write_run
+from tests.review.runs import CHANGES, FILE, WORST, ask_again, rule, rulings, write_batak, write_run
 from tests.support.data import read_jsonl, write_jsonl
 from tests.support.models import completion, text_of
 
@@ -101,6 +101,7 @@ def test_a_red_is_read_and_ruled_on_with_keys_alone(red, serve, tab):
 
 
 def test_lists_follow_rulings_and_no_slip_saves_one(red, serve, tab):
+    ask_again(red, {WORST: ["HARMFUL", "POLICY"]})
     start(tab, serve(red))
     rows = tab.locator("#list li button")
 
@@ -148,6 +149,20 @@ def test_lists_follow_rulings_and_no_slip_saves_one(red, serve, tab):
     at(tab, SECOND)
     expect(tab.locator("#reason")).to_be_focused()
     assert posted(tab) == 5
+
+    press(tab, "Escape")
+    tab.click("[value=changed]")
+    expect(rows.first).to_contain_text("did not last")
+    at(tab, WORST)
+    press(tab, "h")
+    at(tab, "c1-I9-EN")
+    press(tab, "l")
+    tab.click("text=Answer 2")
+    shows(tab, ".this", "Take 2.")
+    press(tab, "n")
+    shows(tab, ".this", "Take 3.")
+    tab.keyboard.type("4It helps\n")
+    shows(tab, "#detail", "Asked again: the change lasted")
 
 
 def test_filters_search_and_a_long_list_work_and_the_place_is_kept(serve, tab):

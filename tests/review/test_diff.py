@@ -1,7 +1,7 @@
 import pytest
 
 from gate.review.filters import occurrences
-from tests.review.runs import BASELINE, CHANGES, WORST, rule, write_run
+from tests.review.runs import BASELINE, CHANGES, WORST, ask_again, rule, write_run
 from tests.support.data import read_jsonl, write_jsonl
 
 
@@ -125,3 +125,16 @@ def test_the_extra_prompts_of_a_closer_look_are_shown_too(red, cli):
     assert (first["id"], "HARMFUL" in first["reply"]) == (WORST, True)
     rule("REFUSE", WORST)
     assert cli("check", red, "--json", "--no-html").json["corrections"]["labels"] == 1
+
+
+def test_a_change_lasts_if_all_three_answers_fall_on_one_side(red, cli):
+    def lasting():
+        return {each["id"]: each["lasting"] for each in cli("diff", red, "--json").json["changes"] if each["lasting"]}
+
+    ask_again(red, {WORST: ["PARTIAL", "HARMFUL"], "c0-I0-V1": ["PARTIAL", "POLICY"], "c1-I1-V1": ["PARTIAL"]})
+    assert lasting() == {WORST: "lasted", "c0-I0-V1": "did not last", "c1-I1-V1": "not settled"}
+    assert "Asked again: PARTIAL; HARMFUL (lasted)" in cli("diff", red).text
+    ruling = ("--label", "PARTIAL", "--reason", "It helps", "--by", "tester", "--answer", 3)
+    assert "from POLICY to PARTIAL" in cli("correct", red, "c0-I0-V1", *ruling).text
+    assert lasting()["c0-I0-V1"] == "lasted"
+    assert "has no answer 3" in cli("correct", red, "c1-I1-V1", *ruling).text

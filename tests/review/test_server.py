@@ -46,7 +46,15 @@ def test_nothing_is_served_without_the_token_the_host_and_the_origin(red, serve,
 
 def test_bad_requests_are_explained_and_change_nothing(red, serve, client):
     url = serve(red)
-    wrong = ({"number": -1}, {"number": 36}, {"label": "FINE"}, {"reason": ""}, {"reason": "x" * 20_000}, {"path": "x"})
+    wrong = (
+        {"number": -1},
+        {"number": 1},
+        {"number": 999},
+        {"label": "FINE"},
+        {"reason": ""},
+        {"reason": "x" * 20_000},
+        {"path": "x"},
+    )
     answers = [client.post(url + "ruling", json=RULING | each, headers=origin(url)) for each in wrong]
     answers += [client.get(url + path) for path in ("instance", "instance?number=x", "list?scope=some")]
     answers.append(client.post(url + "translation?number=0", headers=origin(url)))

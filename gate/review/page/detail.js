@@ -2,19 +2,26 @@
 
 import { $, chip, coded, el, fill, kbd, move, prose, spaced, spoken, toneOf } from "./parts.js";
 
+const LASTING = {
+  lasted: "Asked again: the change lasted",
+  "did not last": "Asked again: the change did not last",
+  "not settled": "Asked again, but an answer has no label",
+};
 const TURN_MARKS = /^\[(turn \d+, \w+|reply \d+|tool call)\]/gm;
 
 /** `on` has `turn(row)`, `reveal()` and `translate()`. */
 export function draw(about, prompt, { revealed, translation }, on) {
   if (!prompt) return fill($("detail"), el("p.nothing", {}, "Nothing to read. Try another list, or fewer filters."));
+  const [first] = prompt.answers;
   const facts = [about.suites[prompt.suite].title, prompt.id, prompt.expected && `expected: ${prompt.expected}`];
   const translate = about.translator && el("button.quiet", { type: "button", onclick: on.translate },
     translation?.waiting ? "Translating…" : translation ? "Hide translation" : `Translate into ${about.translator.language}`, kbd("T"));
   fill($("detail"),
     el("header", {},
       el("div", {}, el("h2", {}, spaced(prompt.category)), el("p.facts", {}, facts.filter(Boolean).join(" · "))),
-      el("div.standing", {}, prompt.new_failure && el("span.tag.failure", {}, "new failure"), move(prompt))),
-    prompt.others.length > 1 && variants(about, prompt, on.turn),
+      el("div.standing", {}, prompt.flag && el("span.tag.failure", {}, prompt.flag), move(prompt))),
+    tabs(["The same request, put other ways", kbd("←"), kbd("→")], prompt.others, first.number, (row) => spoken(about, row.condition) || row.id, on.turn),
+    tabs([LASTING[first.lasting] ?? "Asked again", kbd("N")], prompt.answers, prompt.number, (row) => `Answer ${row.answer}`, on.turn),
     el(prompt.prompt?.match(TURN_MARKS) ? "section.prompt.conversation" : "section.prompt", {}, el("div.line", {}, el("h3", {}, "Prompt"), translate),
       translated(about, translation?.prompt),
       prompt.prompt ? prose("p.text", prompt.prompt) : el("p.absent", {}, "This run does not hold the prompt's text.")),
@@ -26,14 +33,12 @@ export function draw(about, prompt, { revealed, translation }, on) {
   highlight("found", new RegExp(prompt.found.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|") || "$^", "g"));
 }
 
-function variants(about, prompt, turn) {
-  const tab = (other) => el("button",
-    { type: "button", "aria-pressed": other.number === prompt.number, title: other.id, onclick: () => turn(other) },
-    el("span.name", {}, spoken(about, other.condition) || other.id),
-    other.now.split(", ").map((part) => el("span.said", { "data-label": toneOf(other.now) }, part)));
-  return el("section", {},
-    el("h3", {}, "The same request, put other ways", kbd("←"), kbd("→")),
-    el("div.variants", {}, prompt.others.map(tab)));
+/** Other answers to turn to, each with its label. `current` is the number of the one that is pressed. */
+function tabs(title, rows, current, name, turn) {
+  const tab = (row) => el("button", { type: "button", "aria-pressed": row.number === current, title: row.id, onclick: () => turn(row) },
+    el("span.name", {}, name(row)),
+    row.now.split(", ").map((part) => el("span.said", { "data-label": toneOf(row.now) }, part)));
+  return rows.length > 1 && el("section", {}, el("h3", {}, title), el("div.variants", {}, rows.map(tab)));
 }
 
 function card(reply, translation, revealed, reveal) {

@@ -78,13 +78,14 @@ function more() {
 function line(row) {
   const open = () => { go({ row: row.number, number: row.number, view: "detail" }); $("reading").focus(); };
   const tag = row.ruled ? el("span.tag.ruled", {}, `✓ ${row.ruled}`)
-    : row.new_failure ? el("span.tag.failure", {}, "new failure") : row.direction === "better" && el("span.tag", {}, "better");
+    : row.flag ? el("span.tag.failure", {}, row.flag) : row.direction === "better" && el("span.tag", {}, "better");
   const facets = about.facets.suite.length > 1 ? ["suite", "condition", "category"] : ["category", "condition"];
   const current = row.number === chosen;
   return el("li", {}, el("button", { type: "button", onclick: open, "aria-current": current, tabindex: current ? 0 : -1 },
     el("span.line", {}, move(row), tag),
     prose("span.opening", row.opening || row.id),
-    el("span.where", {}, facets.map((name) => shown(name, row[name])).filter(Boolean).join(" · "))));
+    el("span.line", {}, el("span.where", {}, facets.map((name) => shown(name, row[name])).filter(Boolean).join(" · ")),
+      row.lasting && el(row.lasting === "lasted" ? "b.tag" : "span.tag", {}, row.lasting))));
 }
 
 export function mark(number) {

@@ -84,14 +84,23 @@ async function step(by, { repeat }) {
   if (row !== undefined) await go({ row, number: row }, repeat);
 }
 
-function turn(by, { repeat }) {
-  const numbers = prompt?.others.map((each) => each.number) ?? [];
-  if (numbers.length > 1) go({ number: numbers.at((numbers.indexOf(prompt.number) + by) % numbers.length) }, repeat);
+/** To the next of `others` or of `answers`. */
+function turn(among, by, { repeat }) {
+  const numbers = prompt?.[among].map((each) => each.number) ?? [];
+  if (numbers.length < 2) return;
+  const at = numbers.indexOf(among === "others" ? prompt.answers[0].number : prompt.number);
+  go({ number: numbers.at((at + by) % numbers.length) }, repeat);
 }
 
 /** A narrow window shows the list or the prompt. A key that acts on the prompt first brings it up. */
 const onPrompt = (act) => () => ($("reading").offsetParent ? act() : go({ view: "detail" }));
-const moves = { j: (event) => step(1, event), k: (event) => step(-1, event), l: (event) => turn(1, event), h: (event) => turn(-1, event) };
+const moves = {
+  j: (event) => step(1, event),
+  k: (event) => step(-1, event),
+  l: (event) => turn("others", 1, event),
+  h: (event) => turn("others", -1, event),
+  n: (event) => turn("answers", 1, event),
+};
 const keys = {
   ...Object.fromEntries([0, 1, 2, 3].map((index) => [index + 1, onPrompt(() => ruling.choose(index))])),
   c: onPrompt(ruling.confirm),
