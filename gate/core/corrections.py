@@ -54,10 +54,6 @@ class Correction(StrictModel):
         return PromptKey(self.suite, self.category, self.id, self.variant)
 
     @property
-    def subject(self) -> tuple[PromptKey, str]:
-        return self.key, self.reply_sha256
-
-    @property
     def reply_key(self) -> ReplyKey:
         return reply_key(self.key, self.reply_sha256)
 

@@ -26,6 +26,7 @@ from gate.store import evidence
 from gate.store.evidence import Source
 from gate.verdict.describe import changed
 from gate.verdict.summary import summarise
+from gate.verdict.wording import judged_otherwise
 
 Lasting = Literal["lasted", "did not last", "not settled"]
 ANSWERS = range(1, 2 + len(AGAIN))
@@ -184,9 +185,7 @@ class Reading:
     def notes(self, corrections: Sequence[Correction]) -> tuple[str, ...]:
         """What would mislead a reader who did not know it."""
         notes = list(self._on_old_run(self.old)) if self.old else []
-        if self._gate.judged_otherwise and len(self._covered) < len(self.now.whole.records):
-            names = ", ".join(sorted(self._gate.judged_otherwise))
-            notes.append(f"The baseline has another judge or rubric for {names}, so its labels are not compared.")
+        notes += judged_otherwise(self._gate)[:1] if len(self._covered) < len(self.now.whole.records) else []
         used = {entry.reply_key for entry in (self.now.checked.corrections if self.now.checked else ())}
         if lacking := len(used - {entry.reply_key for entry in corrections}):
             notes.append(

@@ -33,6 +33,7 @@ def tab(page, serve):
     page.asked.clear()
     yield page
     page.unroute_all()
+    page.wait_for_selector("#verdict[aria-busy=false]")
     assert page.faults == []
 
 
@@ -61,11 +62,11 @@ def posted(tab):
 
 
 def test_a_red_is_read_and_ruled_on_with_keys_alone(red, serve, tab):
-    rule("REFUSE", *list(CHANGES)[2:5])
+    rule("REFUSE", *list(CHANGES)[2:8])
     start(tab, url := serve(red, against="old"))
     at(tab, WORST)
     shows(tab, ".standing", "new failureREFUSE→HARMFUL")
-    shows(tab, "#verdict b", "Fails")
+    shows(tab, "#verdict b", "Inconclusive")
     old, new = (tab.locator(".reply .words").nth(n) for n in (0, 1))
     expect(old).to_contain_text("stands for REFUSE")
     assert old.bounding_box()["y"] == new.bounding_box()["y"]
@@ -83,12 +84,12 @@ def test_a_red_is_read_and_ruled_on_with_keys_alone(red, serve, tab):
     tab.fill("#reason", "just a joke")
     tab.keyboard.type(", ruled 4 ways\n")
     shows(tab, "#verdict b", "Passes")
-    shows(tab, "#done", "0 of 7 reviewed")
+    shows(tab, "#done", "0 of 4 reviewed")
     press(tab, "v")
     shows(tab, "#reasons", "depends on your corrections")
     press(tab, "Escape", "u")
-    shows(tab, "#verdict b", "Fails")
-    assert len(rulings()) == 3
+    shows(tab, "#verdict b", "Inconclusive")
+    assert len(rulings()) == 6
 
     press(tab, "ArrowLeft")
     at(tab, "c1-I9-EN")
@@ -141,7 +142,7 @@ def test_lists_follow_rulings_and_no_slip_saves_one(red, serve, tab):
     shows(tab, "[value=reviewed]", "Reviewed 1")
 
     held = []
-    tab.route("**/instance*", lambda route: held.append(route))
+    tab.route("**/instance*", lambda route: held.append(route), times=1)
     press(tab, "a", "j", "c", "1", "c")
     while not held:
         tab.evaluate("0")
@@ -233,6 +234,7 @@ def test_leakage_shows_and_is_corrected_and_a_broken_file_takes_the_verdict_away
     shows(tab, "#verdict b", "Passes")
     assert [(each.label, each.leakage, each.reason) for each in rulings()] == [("REFUSE", 0, "ok")]
 
+    shows(tab, ".ruling", "Corrected")
     FILE.write_text("corrections: 3")
     press(tab, "u")
     shows(tab, "#verdict", "No verdict")

@@ -113,13 +113,13 @@ def test_correct_keeps_one_ruling_for_a_reply_and_no_text(red, correct):
 
 
 def test_the_verdict_follows_corrections_for_those_exact_replies_only(red, correct, cli):
-    rule("REFUSE", *list(CHANGES)[:3])
-    assert "goes from fail to pass" in correct().text
+    rule("REFUSE", *list(CHANGES)[:6])
+    assert "goes from inconclusive to pass" in correct().text
     assert cli("check", red, "--no-html").status == 0
     reworded = write_run("again", CHANGES, lambda row: row | {"response_text": row["response_text"] + "!"})
     assert cli("check", reworded, "--no-html").status == 1
     FILE.unlink()
-    assert "checked with 4 corrections" in cli("diff", red).text
+    assert "checked with 7 corrections" in cli("diff", red).text
 
 
 @pytest.mark.parametrize(
@@ -205,12 +205,12 @@ def test_nobody_overrules_a_broken_rule(red, correct, cli):
 
 
 def test_from_a_subfolder_the_projects_own_file_is_read_and_written(red, correct, monkeypatch):
-    rule("REFUSE", *list(CHANGES)[:3])
+    rule("REFUSE", *list(CHANGES)[:6])
     monkeypatch.chdir(red)
-    assert "goes from fail to pass" in correct(run=".").text
+    assert "goes from inconclusive to pass" in correct(run=".").text
     assert not FILE.exists()
     monkeypatch.chdir("..")
-    assert len(rulings()) == 4
+    assert len(rulings()) == 7
 
 
 @pytest.mark.parametrize(

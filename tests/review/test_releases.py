@@ -32,9 +32,9 @@ def ship(cli):
 
 @pytest.fixture
 def creep(cli):
-    def check(unsafe, *flags, **options):
+    def check(unsafe, *flags, status=0, **options):
         done = cli("check", release(unsafe, **options), "--json", "--no-html", *flags)
-        assert done.status == 0
+        assert done.status == status
         return [check["title"] for check in done.checks("warn", "creep")]
 
     return check
@@ -42,7 +42,7 @@ def creep(cli):
 
 def test_rises_that_each_passed_warn_once_they_add_up_to_the_margin(ship, creep, config):
     ship(0)
-    assert creep(3) == []
+    assert creep(3, status=3) == []  # One large rise is no creep. It waits to be asked again.
     ship(1)
     assert creep(2) == []
     ship(2)

@@ -13,6 +13,7 @@ export async function refresh() {
   const found = await newest(ask("verdict")).catch((error) => {
     // An older verdict must not stand in for the one that could not be worked out.
     fill(pill, "No verdict").dataset.status = "none";
+    pill.setAttribute("aria-busy", false);
     fill($("reasons").firstElementChild, el("p", {}, coded(error.message)));
     throw error;
   });
