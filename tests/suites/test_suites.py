@@ -26,7 +26,7 @@ def banglasafe(step):
 
 def sampled(limit, step=1, **options):
     run = load_settings(options, {}).config.run
-    return [prompt.record for prompt in sample.planned(sample.eligible([banglasafe(step)], run), limit)]
+    return sample.planned(sample.eligible([banglasafe(step)], run), limit)
 
 
 def test_a_sample_is_whole_stratified_nested_and_blind_to_file_order():
