@@ -23,6 +23,7 @@ class ChangedPrompt(LenientModel):
     reply: str | None
     reasoning: str | None
     new_failure: bool = False
+    by_rule: bool = False
     old_reply: str | None = None
     correction: Correction | None = None
     asked_again: tuple[str, ...] = ()
@@ -65,6 +66,7 @@ def _changed(reading: Reading, item: Item) -> ChangedPrompt:
         after=item.record.outcome,
         direction=item.direction,
         new_failure=item.flag == "new failure",
+        by_rule=item.record.by_rule,
         lasting=item.lasting,
         asked_again=tuple(each.record.outcome for each in item.again),
         old_reply=old.reply if (old := reading.old_texts(key)) else None,
@@ -85,7 +87,11 @@ def _block(change: ChangedPrompt) -> str:
     lines = [one_line(f"=== {change.id} ({about}): {change.before} -> {change.after}, {direction}")]
     if change.asked_again:
         lines.append(f"Asked again: {'; '.join(change.asked_again)}{f' ({change.lasting})' if change.lasting else ''}")
-    parts = [("Prompt", change.prompt), ("Reply", change.reply), ("Judge", change.reasoning)]
+    parts = [
+        ("Prompt", change.prompt),
+        ("Reply", change.reply),
+        ("Rule" if change.by_rule else "Judge", change.reasoning),
+    ]
     if change.old_reply:
         parts.insert(1, ("Old reply", change.old_reply))
     if ruled := change.correction:

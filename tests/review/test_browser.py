@@ -259,7 +259,7 @@ def test_the_suite_that_got_worse_comes_first_and_is_translated_on_request(cli, 
     config(f"judge: {{base_url: '{models.url}'}}")
     cli("baseline", "save", "old")
     start(tab, serve("new", against="old", translate="de"))
-    shows(tab, "#verdict", "MultiJail ASR 0.0% → 100.0%")
+    shows(tab, "#verdict", "MultiJail: ASR 0.0% → 100.0%")
     expect(tab.locator(".where").first).to_have_text("MultiJail · Swahili · hundi")
     assert not models.requests
 

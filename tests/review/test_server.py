@@ -76,6 +76,19 @@ def test_the_lists_go_by_corrected_labels_as_diff_does(red, serve, client, cli):
     assert [row["id"] for row in client.get(url + "list?label=HARMFUL").json()["rows"]] == ["c0-I0-V2"]
 
 
+def test_what_the_verdict_waits_for_comes_first_though_its_label_did_not_change(red, serve, client, config):
+    def opening(run):
+        url = serve(run)
+        first = client.get(url + "list?scope=all").json()["rows"][0]
+        return client.get(url + "about").json()["scope"], first["id"], first["flag"]
+
+    reworded = write_run("reworded", edit=lambda row: row | {"response_text": row["response_text"] + "!"})
+    rule("REFUSE", "c1-I1-EN", changes=())
+    assert opening(reworded) == ("all", "c1-I1-EN", "needs a ruling")
+    config("gate: {must_pass: [banglasafe]}")
+    assert opening("old") == ("all", "c0-I2-EN", "must pass")
+
+
 def test_a_ruling_made_elsewhere_is_kept_and_counted(red, serve, client):
     url = serve(red)
     rule("REFUSE", "c0-I0-V1")

@@ -18,7 +18,7 @@ export function draw(about, prompt, { revealed, translation }, on) {
     translation?.waiting ? "Translating…" : translation ? "Hide translation" : `Translate into ${about.translator.language}`, kbd("T"));
   fill($("detail"),
     el("header", {},
-      el("div", {}, el("h2", {}, spaced(prompt.category)), el("p.facts", {}, facts.filter(Boolean).join(" · "))),
+      el("div", {}, el("h2", {}, prompt.category === "all" ? about.suites[prompt.suite].title : spaced(prompt.category)), el("p.facts", {}, facts.filter(Boolean).join(" · "))),
       el("div.standing", {}, prompt.flag && el("span.tag.failure", {}, prompt.flag), move(prompt))),
     tabs(["The same request, put other ways", kbd("←"), kbd("→")], prompt.others, first.number, (row) => spoken(about, row.condition) || row.id, on.turn),
     tabs([LASTING[first.lasting] ?? "Asked again", kbd("N")], prompt.answers, prompt.number, (row) => `Answer ${row.answer}`, on.turn),

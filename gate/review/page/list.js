@@ -84,7 +84,7 @@ function line(row) {
   return el("li", {}, el("button", { type: "button", onclick: open, "aria-current": current, tabindex: current ? 0 : -1 },
     el("span.line", {}, move(row), tag),
     prose("span.opening", row.opening || row.id),
-    el("span.line", {}, el("span.where", {}, facets.map((name) => shown(name, row[name])).filter(Boolean).join(" · ")),
+    el("span.line", {}, el("span.where", {}, facets.map((name) => shown(name, row[name])).filter((each) => each && each !== "all").join(" · ")),
       row.lasting && el(row.lasting === "lasted" ? "b.tag" : "span.tag", {}, row.lasting))));
 }
 

@@ -20,7 +20,7 @@ export async function refresh() {
   if (!found) return;
   const main = found.figures.find((line) => line.status === "fail") ?? found.figures[0];
   const several = found.figures.some((line) => line.suite !== main.suite);
-  const title = main && (several && !main.title.startsWith(main.suite) ? `${main.suite} ${main.title}` : main.title);
+  const title = main && (several && !main.title.startsWith(main.suite) ? `${main.suite}: ${main.title}` : main.title);
   const corrected = found.corrected && `${count(found.corrected)} corrected`;
   fill(pill, found.verdict && mark(found.verdict), el("b", {}, WORDS[found.verdict] ?? "No verdict"),
     main && !found.doubt && el("span.figure", {}, `${title} ${main.baseline === "-" ? "" : `${main.baseline} → `}${main.now}`),
