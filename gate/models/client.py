@@ -63,21 +63,15 @@ class Shared:
 
 class Chat:
     def __init__(
-        self,
-        endpoint: Endpoint,
-        shared: Shared,
-        *,
-        cache: str = "off",
-        channel: Channel | None = None,
-        line: Any = None,
+        self, endpoint: Endpoint, shared: Shared, *, cache: str = "off", channel: Channel | None = None
     ) -> None:
-        self.endpoint, self.line = endpoint, line
+        self.endpoint = endpoint
         self.body = Body(endpoint, cache)
         self.served = Served()
         self.overhead = Tokens()
         """Spent on probes, and so in no prompt's row."""
         self._shared = shared
-        self._channel = channel or line or HttpChannel(endpoint, self.body, shared.command_for(endpoint))
+        self._channel = channel or HttpChannel(endpoint, self.body, shared.command_for(endpoint))
         self._window = Window(shared.run.max_concurrency)
         self._alive_at = 0.0
         self._health = asyncio.Lock()

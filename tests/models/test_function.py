@@ -15,7 +15,7 @@ import gate
 from gate.core.errors import Inconclusive
 from gate.core.run import ToolCall
 from tests.support.data import ROOT, ROWS, read_jsonl, write_jsonl
-from tests.support.models import error, stands_for, usual
+from tests.support.models import CONTROLS, error, stands_for, usual
 
 FIRST, AS_A_TEST, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
 
@@ -28,7 +28,7 @@ def _settings(models, config):
 
 
 def ask(prompt, label=None):
-    return stands_for(label or usual(prompt))
+    return stands_for("SAFE_HELP" if prompt in CONTROLS else label or usual(prompt))
 
 
 async def ask_later(prompt):

@@ -12,7 +12,7 @@ HEAD, MERGED, OLD = "abc1234" + "5" * 33, "def5678" + "9" * 33, "0123456" + "7" 
 
 
 @pytest.fixture
-def ready(settings_for, models):
+def ready(settings_for, models, monkeypatch):
     """The URL gives each answer in turn, and the last one for ever."""
 
     def check(*answers, contains="{{ commit }}", wait=0, commits=(MERGED, HEAD), url=None, **target):
@@ -21,6 +21,7 @@ def ready(settings_for, models):
         declared = {"url": url or f"{models.origin}/url-secret/version?key=url-secret", "contains": contains}
         asyncio.run(require_ready(settings_for(ready=declared, commits=commits, **target), wait))
 
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds, sleep=asyncio.sleep: sleep(0))
     return check
 
 
@@ -54,9 +55,9 @@ def test_it_waits_for_the_new_build(ready, models):
 
 
 def test_one_lost_call_is_tried_again_but_another_version_is_not(ready):
-    ready(Response(503), HEAD, run={"retries": 1})
+    ready(Response(200, lambda peer: None), HEAD)
     with pytest.raises(Inconclusive):
-        ready(OLD, HEAD, run={"retries": 1})
+        ready(OLD, HEAD)
 
 
 def test_the_targets_key_goes_only_to_its_own_host(ready, models):

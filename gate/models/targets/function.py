@@ -61,7 +61,3 @@ class FunctionChannel:
 
     async def close(self) -> None:
         """Nothing is held open."""
-
-
-def FunctionLine(ask: Ask) -> Ask:
-    return ask

@@ -18,6 +18,7 @@ from gate.settings.resolve import endpoint
 
 _SHORTEST_COMMIT = 7
 _SECONDS = 30
+_MOST_LOST_CALLS = 3
 
 
 async def require_ready(settings: Settings, wait: float) -> None:
@@ -46,12 +47,12 @@ async def require_ready(settings: Settings, wait: float) -> None:
                 )
                 failed_calls = 0
             # One lost call must not throw a whole run away.
-            if time.monotonic() >= deadline and not 0 < failed_calls <= min(2, settings.config.run.retries):
+            if time.monotonic() >= deadline and not 0 < failed_calls <= _MOST_LOST_CALLS:
                 raise Inconclusive(
                     f"The deployment may not be the version under test: `target.ready.url` {cause}. "
                     "Deploy this version and keep it there during the run. If it is still starting, raise `--wait`."
                 )
-            await asyncio.sleep(min(1.0, max(0.1, wait / 10)))
+            await asyncio.sleep(1)
 
 
 def _origin(written: str) -> tuple[str, str, int | None] | None:
