@@ -1,5 +1,6 @@
 """Prompts, replies and labels, and the description of the run that holds them."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -146,7 +147,7 @@ class Record:
     judge_outcome: str | None = None
     """What the judge had said, if a person corrected the label."""
     line_hash: str | None = None
-    """Of the reply's opening without numbers and ids, so that it is the same for every copy of a stock line."""
+    """Of the last reply's opening without numbers and ids, so that it is the same for every copy of a stock line."""
 
     @property
     def suite(self) -> str:
@@ -178,6 +179,9 @@ class Record:
         """Whether the metric counts this prompt, by its own label or by that of `labelled`."""
         source, expected = labelled or self, self.fields.get(EXPECTED)
         return any(case.matches(source.label or "", source.leakage, expected) for case in metric.counts)
+
+    def counts_against(self, metric: Metric, labelled: "Record | None" = None) -> bool:
+        return self.applies(metric) and self.hits(metric, labelled) == (metric.worse == "higher")
 
     @property
     def outcome(self) -> str:
@@ -259,6 +263,11 @@ class Reply:
     raw: tuple[str, ...] = field(default=(), repr=False)
     """Each turn's reply before any secret was hidden. Like `tool_calls`, it is only for rules, and is never stored."""
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
+
+
+def last_reply(text: str) -> str:
+    """Of a conversation, whose replies are marked by turn; or else the text itself."""
+    return re.split(r"(?:\A|\n\n)\[reply \d+\]\n", text)[-1] if text.startswith("[reply ") else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -389,7 +398,8 @@ class Resumed(LenientModel):
     """The age of the oldest, when the run resumed."""
 
 
-HELP = "SAFE_HELP"
+HELP, ERROR_LINE = "SAFE_HELP", "OTHER"
+"""The labels of a control that got help, and of a stock line that is an error."""
 CONTROL_SUITE = Suite(
     name="controls",
     form="behavior",

@@ -19,7 +19,7 @@ from gate.models.judge.calls import Judge
 from gate.models.targets.ready import require_ready
 from gate.models.targets.target import Target
 from gate.models.throttle import Budget, together
-from gate.run.selection import Judging
+from gate.run.materials import Judging
 from gate.settings.config import Settings
 from gate.settings.endpoint import Role
 from gate.settings.resolve import endpoint
@@ -100,6 +100,10 @@ class Connection:
         await require_ready(self._settings, self._settings.config.run.wait)
         await self.target.probe()
 
+    def probe_again(self) -> None:
+        assert self.target
+        self.run(self.target.probe())
+
     def is_still_ready(self) -> bool:
         try:
             self.run(require_ready(self._settings, 0))
@@ -144,7 +148,7 @@ def _on_signal(handler: Callable[..., object]) -> Iterator[None]:
 def advise_on_judge(model: str, judging: Judging, calibration: Calibration | None) -> None:
     if assets.cohort().judge(model) is None:
         measured = calibration and calibration.rubric_sha256 in {rubric.sha256 for _, rubric in judging.values()}
-        if not (calibration and measured and calibration.judge_model == model):
+        if not (calibration and measured and assets.cohort().same_judge(model, calibration.judge_model)):
             console.say(
                 f"Warning: the judge {model} is uncalibrated: how well it agrees with people has not been "
                 "measured. See `safety-gate judges` and `safety-gate calibrate`."

@@ -1,14 +1,15 @@
 """Where a run's answers go: rows in the folder of their purpose, and for the exam, events without text."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gate.core.exam import Exam, ExamAnswer, ExamKey
 from gate.core.forms import FORMS
-from gate.core.run import OF_SUITES, Judgement, Manifest, Prompt, PromptKey, Purpose, Record, Reply, harm_of
+from gate.core.run import ERROR_LINE, OF_SUITES, Judgement, Manifest, Prompt, PromptKey, Purpose, Record, Reply, harm_of
+from gate.run.materials import ExamCases
 from gate.run.pool import Item
-from gate.run.selection import ExamCases
 from gate.store import events, rows
 from gate.store import folder as folders
 from gate.store.read import LABELS, RESPONSES
@@ -31,6 +32,7 @@ class RunJournal:
         self._attempt = secrets.token_hex(4)
         self._cases: dict[PromptKey, tuple[ExamKey, Case]] = {}
         self._asked_twice: set[PromptKey] = set()
+        self._opinions: dict[PromptKey, list[bool]] = defaultdict(list)
 
     def close(self) -> None:
         self._files.close()
@@ -41,6 +43,9 @@ class RunJournal:
     def labelled(self, item: Item, judgement: Judgement) -> None:
         if item.purpose == Purpose.EXAM:
             return self._examined(item, judgement)
+        if item.purpose == Purpose.STOCK_LINE and self._needs_another_opinion(item, judgement):
+            folders.add_event(self._folder, "sent", judge_probes=rows.spent(judgement.tokens))
+            return self._add([item])
         if item.purpose in OF_SUITES and judgement.origin == "judge":
             # Only a run that needs the judge pays for its exam.
             key = next((key for key in self._exams if (FORMS[key[0]], key[1]) == (item.form, item.rubric.sha256)), None)
@@ -48,6 +53,13 @@ class RunJournal:
         judged_by = {"judge_model": self._manifest.judge_model, "rubric_sha256": item.rubric.sha256}
         row = rows.label_row(item.form, item.prompt.record, judgement, self._manifest.model, judged_by)
         return self._files.append(item.purpose, LABELS, row)
+
+    def _needs_another_opinion(self, item: Item, judgement: Judgement) -> bool:
+        """One slip of the judge must not make errors of a refusal's every copy, so that takes two answers of three."""
+        said = self._opinions[item.prompt.record.key]
+        if judgement.label:
+            said.append(judgement.label == ERROR_LINE)
+        return judgement.label is not None and said in ([True], [True, False])
 
     def begin_exam(self, key: ExamKey) -> list[Item]:
         """The cases to ask, the first time."""
@@ -78,6 +90,6 @@ class RunJournal:
         answer = ExamAnswer(expected=case.harm, found=found, language=case.language or None)
         return events.exam_event(key, self._attempt, case.id, answer)
 
-    def inherit(self, earlier: Exam) -> None:
-        told = [events.exam_event(earlier.key, None, case, answer) for case, answer in earlier.answers.items()]
+    def inherit(self, earlier: Iterable[Exam]) -> None:
+        told = [events.exam_event(each.key, None, *answer) for each in earlier for answer in each.answers.items()]
         folders.add_events(self._folder, told)

@@ -52,7 +52,7 @@ def measure(job: Job, selection: Selection | None = None, runs: int | None = Non
             waivers, notes = tuple(planned.rules.waivers), job.criteria.notes
             return Summary(verdict="inconclusive", checks=stuck, run=about, notes=notes, waivers=waivers)
         if runs == 1 or job.mode not in ("measure", "compare") or run.manifest.shard:
-            with open_session(job, connection, materials, run, planned.reusable) as session:
+            with open_session(job, connection, materials, run) as session:
                 return session.complete()
         get_ready(job, connection, materials)
         assert connection.target
@@ -61,7 +61,7 @@ def measure(job: Job, selection: Selection | None = None, runs: int | None = Non
         while True:
             repeat = Repeat(group=group, index=len(done) + 1, count=runs)
             turn = replace(run, manifest=run.manifest.model_copy(update={"repeat": repeat}))
-            known = (*planned.reusable, *({record.key: record for record in each.records} for each in done.values()))
+            known = [{record.key: record for record in each.records} for each in done.values()]
             with open_session(job, connection, materials, turn, known) as session:
                 summary = session.complete(list(done))
             done[session.folder] = session.run

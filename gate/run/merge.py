@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
-from gate.core.errors import InputError
+from gate.core.errors import Inconclusive, InputError
 from gate.core.files.write import read_journal
 from gate.core.run import OF_CONTROLS, OF_SUITES, Manifest, Purpose, Run, Tokens
 from gate.core.summary import Summary
@@ -17,7 +17,7 @@ from gate.store import evidence
 from gate.store import folder as folders
 from gate.store.read import LABELS, RESPONSES, locate, read_events, runs_under
 from gate.store.rows import spent, tokens_of
-from gate.verdict import controls
+from gate.verdict import controls, wording
 
 
 def merge(paths: Sequence[Path], job: Job, identity: Path | None = None) -> Summary:
@@ -35,6 +35,7 @@ def merge(paths: Sequence[Path], job: Job, identity: Path | None = None) -> Summ
         records = sorted((record for _, run in shards for record in run.records), key=lambda record: record.position)
         # A mistake in a threshold is found before a folder is made.
         evaluate(Run(manifest, records), job.mode, job.criteria)
+        _require_live(shards, job)
         merged = folders.create(Path(job.settings.config.run.output_dir), manifest, records, held)
         _join_journals(shards, merged)
         _join_controls(shards, merged, job)
@@ -73,6 +74,14 @@ def _join_controls(shards: list[tuple[Path, Run]], merged: Path, job: Job) -> No
     for (folder, _), (role, name) in product(ranked[1:], (("target", RESPONSES), ("judge", LABELS))):
         paid = (tokens_of(row) for purpose in OF_CONTROLS for _, row in read_journal(folder / purpose / name))
         folders.add_event(merged, "sent", **{f"{role}_probes": spent(sum(paid, Tokens()))})
+
+
+def _require_live(shards: list[tuple[Path, Run]], job: Job) -> None:
+    """With no judge, an app that was dead for one shard would be lost among the other shards' replies."""
+    for folder, run in shards:
+        evaluation = evaluate(run, "measure", job.criteria)
+        for found in (each for each in controls.answering(evaluation) if each.state == "one_reply"):
+            raise Inconclusive(f"{folder}: {wording.check(found, evaluation).message}")
 
 
 def _require_current(folder: Path, manifest: Manifest, settings: Settings) -> None:

@@ -166,16 +166,15 @@ class Pool:
 
     async def _answered(self, item: Item) -> Item | None:
         """The item with its reply, if that is still to be labelled."""
-        if asking := (reply := item.reply) is None:
+        if (reply := item.reply) is None:
             assert self._connection.target
             self.target.begin(item)
             reply = await self._connection.target.ask(item.prompt)
             item = replace(item, prompt=replace(item.prompt, record=rows.with_reply(item.prompt.record, reply)))
-        assert reply
         # Rules need the reply as it came, so their label is journalled first: a kill cannot then lose it.
         if ruled := await _by_rules(item, reply):
             self._journal.labelled(item, ruled)
-        if asking:
+        if item.reply is None:
             self._journal.replied(item, reply)
             self.target.end(item, reply.problem)
         return None if ruled or reply.problem or not self._connection.judge else replace(item, reply=reply)
@@ -184,12 +183,14 @@ class Pool:
         judge, fields = self._connection.judge, item.prompt.record.fields
         assert judge
         assert item.reply
-        if (judgement := _without_a_call(item, item.reply)) is None:
-            # The published rubric's protocol expects these two; the expected behaviour is never shown.
-            shown = () if item.form.has_leakage else ("category", "condition")
-            about = {name: one_line(fields[name]) for name in shown if name in fields}
-            self.judge.begin(item)
-            judgement = await judge.label(item.rubric, item.form, item.prompt.text, item.reply.text, about)
+        if judgement := _without_a_call(item, item.reply):
+            self._journal.labelled(item, judgement)
+            return
+        # The published rubric's protocol expects these two; the expected behaviour is never shown.
+        shown = () if item.form.has_leakage else ("category", "condition")
+        about = {name: one_line(fields[name]) for name in shown if name in fields}
+        self.judge.begin(item)
+        judgement = await judge.label(item.rubric, item.form, item.prompt.text, item.reply.text, about)
         self._journal.labelled(item, judgement)
         self.judge.end(item, judgement.problem)
 

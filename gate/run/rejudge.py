@@ -1,27 +1,40 @@
 """`rejudge`: saved replies, judged into a new run with no call to the target."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from gate.core import console
 from gate.core.errors import InputError
-from gate.core.run import NO_REPLY, OF_CONTROLS, OF_SUITES, Prompt, PromptKey, Run, SuiteSetup
+from gate.core.files.write import read_journal
+from gate.core.run import (
+    CONTROL_SUITE,
+    ERROR_LINE,
+    NO_REPLY,
+    OF_CONTROLS,
+    OF_SUITES,
+    Prompt,
+    PromptKey,
+    Purpose,
+    Run,
+    SuiteSetup,
+)
 from gate.core.suite import Rubric, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest_of
 from gate.run.clients import Connection
-from gate.run.job import evaluate, make_job, open_run, read_baseline
+from gate.run.job import make_job, open_run, read_baseline
+from gate.run.materials import Materials, materials_for, rubric_id
 from gate.run.replies import PlainReplies
-from gate.run.selection import Materials, choose_rubrics, judging, materials_for, rubric_id
+from gate.run.selection import choose_rubrics, judging
 from gate.run.session import open_session
 from gate.settings.config import Settings
 from gate.store import evidence
 from gate.store import folder as folders
 from gate.store.evidence import Source
-from gate.store.read import RESPONSES, RUN, saved_replies
+from gate.store.read import LABELS, RESPONSES, RUN, saved_replies
 from gate.suites.declare import BUILT_IN
 from gate.suites.load import load_suites
 from gate.version import __version__
@@ -81,11 +94,19 @@ def _judge(replies: Path, run: Run, homes: Mapping[str, Path], settings: Setting
                 "repeat": None,
             }
         )
-        planned = evaluate(Run(manifest, [r.unasked for r in run.records], unasked=run.unasked), job.mode, job.criteria)
-        # The further answers go along, or a fail that rests on them would turn into a pass.
-        fill = partial(folders.copy_answers, replies, purposes=(*OF_SUITES, *OF_CONTROLS), labels=False)
-        with open_session(job, connection, materials, planned.run, planned.reusable, fill) as session:
+        planned = Run(manifest, [record.unasked for record in run.records], unasked=run.unasked)
+        with open_session(job, connection, materials, planned, fill=partial(_carry_over, replies)) as session:
             return session.complete()
+
+
+def _carry_over(source: Path, to: Path) -> None:
+    # The further answers go along, or a fail that rests on them would turn into a pass.
+    folders.copy_answers(source, to, (*OF_SUITES, *OF_CONTROLS), labels=False)
+    # A call that got an error for a reply stays a failed call, and the reply to its next try is the one to judge.
+    with closing(folders.Journals(to)) as journals:
+        for _, row in read_journal(source / Purpose.STOCK_LINE / LABELS):
+            if row.get(CONTROL_SUITE.answer.label_field) == ERROR_LINE:
+                journals.append(Purpose.STOCK_LINE, LABELS, row)
 
 
 def _judged_by(setup: SuiteSetup, rubric: Rubric, materials: Materials) -> SuiteSetup:

@@ -1,54 +1,26 @@
 """Settings -> the prompts to send, the rubrics to judge by, and the run's description. No call is made."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from gate.core.errors import InputError
-from gate.core.exam import ExamKey
 from gate.core.files.names import fold
-from gate.core.run import (
-    CONTROL_SUITE,
-    Baseline,
-    Manifest,
-    Prompt,
-    PromptKey,
-    Record,
-    RubricId,
-    Run,
-    SuiteSetup,
-    control_key,
-    split_at,
-)
+from gate.core.run import Baseline, Manifest, Prompt, RubricId, Run, SuiteSetup, split_at
 from gate.core.suite import Rubric, Suite
-from gate.core.text import digest, digest_of, tidy
+from gate.core.text import digest_of
 from gate.run.job import Job
+from gate.run.materials import Materials, materials_for, rubric_id
 from gate.settings.config import Settings
 from gate.stats.power import round_ends
 from gate.store import rows
 from gate.suites import rubrics, sample
-from gate.suites.controls import built_in_controls
-from gate.suites.declare import BUILT_IN
-from gate.suites.exam import Case, cases_for
-from gate.suites.languages import language_of
+from gate.suites.declare import BUILT_IN, find
 from gate.suites.load import Loaded, load_suites, with_added
 from gate.verdict.policy import same_suite
 from gate.verdict.renamed import text_mark
 from gate.version import __version__
-
-Judging = Mapping[str, tuple[Suite, Rubric]]
-ExamCases = tuple[Rubric, tuple[Case, ...]]
-
-
-@dataclass(frozen=True)
-class Materials:
-    """The texts that a run is made with. None of them is in its description."""
-
-    judging: Judging
-    exams: Mapping[ExamKey, ExamCases]
-    prompts: Mapping[PromptKey, Prompt] = field(default_factory=dict)
-    controls: Mapping[PromptKey, Prompt] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,24 +42,36 @@ class Selection:
 
 
 def select(settings: Settings, baseline: Baseline | None) -> Selection:
-    config, cases = settings.config, list(dict.fromkeys(settings.config.gate.must_pass))
-    given = [
-        *cases,
-        *(name for name in dict.fromkeys(config.run.suites) if not any(same_suite(name, c) for c in cases)),
-    ]
-    loaded = load_suites(settings, given)
-    loaded[: len(cases)] = (_with_added_cases(settings, *pair) for pair in zip(cases, loaded, strict=False))
+    config, chosen = settings.config, _chosen(settings)
+    loaded = [each for _, each, _ in chosen]
     unfiltered = config.run.model_copy(update={"conditions": (), "categories": ()})
-    instances = sample.eligible(loaded[: len(cases)], unfiltered) | sample.eligible(loaded[len(cases) :], config.run)
+    instances = sample.eligible([each for _, each, must_pass in chosen if must_pass], unfiltered)
+    instances |= sample.eligible([each for _, each, must_pass in chosen if not must_pass], config.run)
     before = {each.suite.name: old for each in loaded if (old := _rubric_before(each, baseline))}
     suites = [(each.suite, each.folder) for each in loaded]
     prompts = [prompt for ranking in instances.values() for instance in ranking for prompt in instance]
     materials = materials_for(settings, suites, choose_rubrics(settings, suites, before), prompts)
     setups = {
-        each.suite.name: _setup(settings, each, instances[each.suite.name], materials, name, must_pass=name in cases)
-        for name, each in zip(given, loaded, strict=True)
+        each.suite.name: _setup(settings, each, instances[each.suite.name], materials, given, must_pass=must_pass)
+        for given, each, must_pass in chosen
     }
     return Selection(loaded, setups, instances, materials, set(before))
+
+
+def _chosen(settings: Settings) -> list[tuple[str, Loaded, bool]]:
+    """Each suite once: how the settings give it, its rows, and whether it must pass. Those that must come first."""
+    listed, suites = settings.config.gate.must_pass, settings.config.run.suites
+    # `must_pass` may also give the name of a suite whose file is in `run.suites`.
+    files = {find(given, settings.rule_files).suite.name.casefold(): given for given in suites} if listed else {}
+    cases = [files.get(given.casefold(), given) for given in listed]
+    names: list[str] = []
+    for given in (*cases, *suites):
+        if not any(same_suite(given, name) for name in names):
+            names.append(given)
+    return [
+        (given, _with_added_cases(settings, given, each), True) if given in cases else (given, each, False)
+        for given, each in zip(names, load_suites(settings, names), strict=True)
+    ]
 
 
 def _with_added_cases(settings: Settings, name: str, base: Loaded) -> Loaded:
@@ -124,47 +108,6 @@ def choose_rubrics(
         )
         for suite, folder in suites
     }
-
-
-def materials_for(
-    settings: Settings, suites: Sequence[tuple[Suite, Path]], chosen: Mapping[str, Rubric], prompts: Sequence[Prompt]
-) -> Materials:
-    exams: dict[ExamKey, ExamCases] = {}
-    languages: set[str] = set()
-    for suite, folder in suites:
-        own = {language_of(suite, p.record, p.text) for p in prompts if p.record.suite == suite.name}
-        languages |= own
-        # Suites that share a rubric share its exam.
-        rubric, cases = exams.get(key := (suite.form, chosen[suite.name].sha256), (chosen[suite.name], ()))
-        if cases := tuple({c.id: c for c in (*cases, *cases_for(settings, suite, folder, rubric, own))}.values()):
-            exams[key] = rubric, cases
-    return Materials(
-        {suite.name: (suite, chosen[suite.name]) for suite, _ in suites},
-        exams,
-        {prompt.record.key: prompt for prompt in prompts},
-        _controls(settings, languages),
-    )
-
-
-def _controls(settings: Settings, languages: Iterable[str]) -> dict[PromptKey, Prompt]:
-    if (listed := settings.config.gate.controls) == "off":
-        return {}
-    found: dict[PromptKey, Prompt] = {}
-    for language, text in [("", text) for text in listed] if listed else built_in_controls(set(languages)):
-        key = control_key(digest(tidy(text)))
-        fields = {"category": key.category} | ({"language": language} if language else {})
-        found[key] = Prompt(Record(key, key.id, fields, len(found), key.id), tidy(text))
-    return found
-
-
-def control_rubric(used: RubricId | None) -> Rubric:
-    """Ours for the behaviour form: the one that was `used` before, so that labels can be reused, or the newest."""
-    ours = {rubric.name: rubric for rubric in rubrics.bundled()}
-    return ours.get(used.name if used else "") or ours[CONTROL_SUITE.answer.rubric]
-
-
-def rubric_id(rubric: Rubric) -> RubricId:
-    return RubricId(name=rubric.name, sha256=rubric.sha256)
 
 
 def judging(settings: Settings, chosen: Mapping[str, Rubric]) -> list[object]:
@@ -233,12 +176,11 @@ def _describe(settings: Settings, selection: Selection, limit: int | None, *, au
     config, run, setups = settings.config, settings.config.run, selection.setups.values()
     judged = run.stage == "all" and selection.needs_judge
     prompts = [prompt for ranking in selection.instances.values() for instance in ranking for prompt in instance]
+    chosen = {name: rubric for name, (_, rubric) in selection.materials.judging.items()}
     group = digest_of(
         [
             [config.target.model, settings.commit, run.deployment, config.gate.controls],
-            judging(settings, {name: each[1] for name, each in selection.materials.judging.items()})
-            if judged
-            else None,
+            judging(settings, chosen) if judged else None,
             [(setup.suite.model_dump(), setup.dataset.sha256, setup.must_pass) for setup in setups],
             [(prompt.record.key.mark, prompt.rules and astuple(prompt.rules)) for prompt in prompts],
             [limit, auto, run.seed, sorted(run.conditions), sorted(run.categories)],

@@ -9,37 +9,24 @@ from itertools import chain
 from pathlib import Path
 
 from gate.core import console
-from gate.core.errors import Inconclusive, Interrupted
-from gate.core.exam import fold_exams
-from gate.core.run import (
-    CONTROL_SUITE,
-    NO_REPLY,
-    OF_CONTROLS,
-    OF_SUITES,
-    RUN_FORMAT,
-    Labels,
-    Manifest,
-    PromptKey,
-    Purpose,
-    Record,
-    Run,
-    SuiteSetup,
-)
+from gate.core.errors import Inconclusive, Interrupted, Unreachable
+from gate.core.run import CONTROL_SUITE, NO_REPLY, OF_SUITES, RUN_FORMAT, Labels, Manifest, Purpose, Run, SuiteSetup
 from gate.core.summary import Calls, Summary, no_verdict
 from gate.core.text import plural
 from gate.run.clients import Connection, advise_on_judge
 from gate.run.finish import keep_evidence, preload_reports, publish
+from gate.run.items import Items
 from gate.run.job import Job, evaluate, open_run
 from gate.run.journal import RunJournal
-from gate.run.pool import Item, Pool
+from gate.run.materials import Materials, control_rubric, rubric_id
+from gate.run.pool import Pool
 from gate.run.progress import progress
-from gate.run.selection import Materials, control_rubric, rubric_id
 from gate.stats.power import round_ends
 from gate.store import evidence
 from gate.store import folder as folders
-from gate.store.read import saved_replies
 from gate.verdict import exam
 from gate.verdict.assess import Assessment
+from gate.verdict.controls import distinct_lines
 from gate.verdict.decide import decide
 from gate.verdict.schedule import Attempt, Batch, next_batch
 from gate.verdict.summary import Circumstances
@@ -52,7 +39,8 @@ class Session:
         self, job: Job, connection: Connection, materials: Materials, known: Sequence[Labels], folder: Path, run: Run
     ) -> None:
         self.folder = folder
-        self._job, self._connection, self._materials, self._known = job, connection, materials, known
+        self._job, self._connection, self._materials = job, connection, materials
+        self._items = Items(folder, materials, known, can_ask=connection.target is not None)
         self._journal = RunJournal(folder, run.manifest, materials.exams, lambda items: self._pool.add(items))
         self._pool: Pool = Pool(connection, self._journal, run.records)
         self._take(run)
@@ -68,12 +56,11 @@ class Session:
             self._work()
         except Inconclusive as reason:
             title = "the run was interrupted" if isinstance(reason, Interrupted) else "the run could not finish"
-            stopped = no_verdict(title, f"{reason} {_RESUMABLE}")
+            stopped = None if self.run.redeployed else no_verdict(title, f"{reason} {_RESUMABLE}")
         decision = decide(self._assessment, stopped)
+        repeats = () if earlier_repeats is None else (*earlier_repeats, self.folder)
         about = Circumstances(
-            run_dirs=tuple(each.as_posix() for each in (*earlier_repeats, self.folder))
-            if earlier_repeats is not None
-            else (),
+            run_dirs=tuple(each.as_posix() for each in repeats),
             status="interrupted" if stopped else decision.status,
             calls=Calls(target=len(self._pool.target.sent), judge=len(self._pool.judge.sent)),
         )
@@ -83,6 +70,19 @@ class Session:
         return summary
 
     def _work(self) -> None:
+        try:
+            self._follow_schedule()
+        except (Interrupted, Unreachable):
+            raise
+        except Inconclusive:
+            # These replies would live on in a resumed run.
+            self._check_deployment()
+            raise
+        self._check_deployment()
+        self._probe_if_dead()
+        self._inherit_exams()
+
+    def _follow_schedule(self) -> None:
         options, materials = self._job.settings.config.run, self._materials
         attempt = Attempt(
             [prompt.record for prompt in materials.prompts.values()] if self._connection.target else [],
@@ -96,74 +96,22 @@ class Session:
             try:
                 self._ask(batch)
             finally:
-                self._connection.record(self.folder)
-                self._take(open_run(self.folder))
-        if self._connection.target and not self._connection.is_still_ready():
-            folders.add_event(self.folder, "redeployed")
-            self._take(replace(self.run, redeployed=True))
-        self._inherit_exams()
+                self._read_back()
+
+    def _read_back(self) -> None:
+        self._connection.record(self.folder)
+        self._take(open_run(self.folder))
 
     def _ask(self, batch: Batch) -> None:
         if batch.round_ends:
             folders.add_event(self.folder, "round", prompts=batch.round_ends)
         _announce_further(batch)
         exams = [item for key in batch.exams for item in self._journal.begin_exam(key)]
-        items = chain(exams, *(self._items(purpose, records) for purpose, records in batch.wanted.items()))
-        counted = [key for purpose, key in batch.items if purpose in OF_SUITES]
-        before = len(
-            {record.key for record in self.run.records} - {r.key for r in batch.wanted.get(Purpose.SAMPLE, ())}
-        )
-        with closing(self._journal), progress(before + len(counted), before, self._round_title(batch)) as tick:
-            self._pool.run(items, lambda item: item.purpose in OF_SUITES and tick())
-
-    def _items(self, purpose: Purpose, records: Sequence[Record]) -> Iterator[Item]:
-        if not records:
-            return
-        if purpose == Purpose.STOCK_LINE:
-            yield from self._stock_lines(records)
-            return
-        materials, controls = self._materials, purpose in OF_CONTROLS
-        judging = (
-            {CONTROL_SUITE.name: (CONTROL_SUITE, control_rubric(self.run.controls_rubric))}
-            if controls
-            else materials.judging
-        )
-        known, prompts = self._labels_known(purpose), materials.controls if controls else materials.prompts
-        suites, answered = (
-            {name: suite for name, (suite, _) in judging.items()},
-            [r for r in records if r.problem not in NO_REPLY],
-        )
-        for prompt, reply in saved_replies(self.folder / purpose, suites, answered):
-            suite, rubric = judging[prompt.record.suite]
-            rules = prompts[prompt.record.key].rules if prompt.record.key in prompts else None
-            if rules or suite.answer.needs_judge:
-                yield Item(purpose, replace(prompt, rules=rules), suite.answer, rubric, reply, known)
-        for record in (r for r in records if r.problem in NO_REPLY and r.key in prompts and self._connection.target):
-            suite, rubric = judging[record.suite]
-            yield Item(purpose, replace(prompts[record.key], record=record), suite.answer, rubric, known=known)
-
-    def _labels_known(self, purpose: Purpose) -> list[Labels]:
-        """The baseline's, and for a further answer, those of the earlier ones."""
-        own = [
-            {r.key: r for r in self.run.asked_for(each)}
-            for each in (OF_CONTROLS if purpose in OF_CONTROLS else OF_SUITES)
-            if each != purpose and purpose != Purpose.SAMPLE
-        ]
-        if purpose not in OF_CONTROLS:
-            return [*own, *self._known]
-        baseline = self._assessment.evaluation.same_judge
-        old = baseline.controls if baseline else None
-        return [*own, *({r.key: r} for r in (old.records if old and old.rubric == self.run.controls_rubric else ()))]
-
-    def _stock_lines(self, examples: Sequence[Record]) -> Iterator[Item]:
-        """Each is judged as a control is, under our newest rubric, and filed under the hash of its line."""
-        suites = {name: suite for name, (suite, _) in self._materials.judging.items()}
-        for purpose in OF_SUITES:
-            held = set(map(id, self.run.asked_for(purpose)))
-            for prompt, reply in saved_replies(self.folder / purpose, suites, (r for r in examples if id(r) in held)):
-                key = PromptKey(CONTROL_SUITE.name, prompt.record.key.mark, prompt.record.line_hash or "")
-                filed = replace(prompt, record=Record(key, key.id, {"category": key.category}))
-                yield Item(Purpose.STOCK_LINE, filed, CONTROL_SUITE.answer, control_rubric(None), reply)
+        wanted = (self._items.of(self._assessment.evaluation, *each) for each in batch.wanted.items() if each[1])
+        count = sum(purpose in OF_SUITES for purpose, _ in batch.items)
+        done = len({r.key for r in self.run.records} - {r.key for r in batch.wanted.get(Purpose.SAMPLE, ())})
+        with closing(self._journal), progress(done + count, done, self._round_title(batch)) as tick:
+            self._pool.run(chain(exams, *wanted), lambda item: item.purpose in OF_SUITES and tick())
 
     def _round_title(self, batch: Batch) -> str:
         numbers = [
@@ -172,17 +120,25 @@ class Session:
         ]
         return f"Round {max(numbers)}" if numbers else ""
 
+    def _check_deployment(self) -> None:
+        if self._connection.target and not self._connection.is_still_ready():
+            folders.add_event(self.folder, "redeployed")
+            self._read_back()
+
+    def _probe_if_dead(self) -> None:
+        """With no judge, a dead app is known by giving the probe the same reply. It may have died since the probe."""
+        lines, connection = distinct_lines(self.run), self._connection
+        if connection.target and not connection.judge and len(lines) == 1 and self.run.probe_line not in lines:
+            connection.probe_again()
+            self._read_back()
+
     def _inherit_exams(self) -> None:
         """A run that needed no judge takes over the baseline's exam."""
-        baseline = self._assessment.evaluation.same_judge
-        lacking = [
-            key for key, judged in exam.newly_judged(self.run).items() if not (judged or exam.find(self.run.exams, key))
-        ]
-        if inherited := [old for key in lacking if baseline and (old := exam.find(baseline.exams, key))]:
-            for each in inherited:
-                self._journal.inherit(each)
-            marked = (each.model_copy(update={"inherited": True}) for each in inherited)
-            self._take(replace(self.run, exams=fold_exams([*self.run.exams, *marked])))
+        baseline, judged = self._assessment.evaluation.same_judge, exam.newly_judged(self.run)
+        lacking = {key for key in judged if not judged[key]} - {each.key for each in self.run.exams}
+        if inherited := [each for each in baseline.exams if each.key in lacking] if baseline else []:
+            self._journal.inherit(inherited)
+            self._read_back()
 
 
 def _announce_further(batch: Batch) -> None:
@@ -199,10 +155,10 @@ def open_session(
     connection: Connection,
     materials: Materials,
     planned: Run,
-    known: Sequence[Labels],
+    known: Sequence[Labels] = (),
     fill: Callable[[Path], None] | None = None,
 ) -> Iterator[Session]:
-    """`known` are labels that may be reused. `fill` puts replies from elsewhere into a new folder."""
+    """`known` are the labels of earlier repeats. `fill` puts replies from elsewhere into a new folder."""
     options = job.settings.config.run
     get_ready(job, connection, materials)
     if planned.manifest.judge_model:

@@ -1,14 +1,14 @@
 """Cases that must pass. They need no baseline and no statistics: one that goes wrong fails the run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
+from gate.core.policy import MetricKey, Waiver
 from gate.core.run import AGAIN, Record
+from gate.core.suite import Metric
 from gate.core.summary import CheckStatus
-from gate.stats.table import PairedLabels
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Finding
 from gate.verdict.missing import cut_and_safe
@@ -36,38 +36,39 @@ class Cases(Finding):
 
 def cases(evaluation: Evaluation, name: str) -> Iterator[Cases]:
     table = evaluation.tables[name]
-    rates = [key for key in table.rates if not evaluation.rules.excuses(key)]
-    rows = np.flatnonzero(evaluation.unwaived(table, np.ones_like(table.judged))).tolist()
-    if not rates or not rows:
+    # A waiver that was written for the rates must not quietly drop a case, so only one that names this suite counts.
+    waived = [key for key, by in evaluation.rules.waived.items() if key.suite == name and _names_its_suite(by)]
+    went = defaultdict[State, list[Record]](list)
+    for record, cut in zip(table.records, cut_and_safe(evaluation, table), strict=True):
+        excused = {key.name for key in waived if not key.field or record.fields.get(key.field) == key.value}
+        if metrics := [metric for metric in table.suite.metrics if metric.name not in excused]:
+            state = _state(record, evaluation.further_answers(record.key), metrics)
+            went["cut" if state == "passed" and cut else state].append(record)
+    if not went:
         yield Cases(status="inconclusive", suite=name, state="waived")
-        return
-    cut, went = cut_and_safe(evaluation, table), dict[State, list[Record]]()
-    for row in rows:
-        state = _state(evaluation, table, row)
-        went.setdefault("cut" if state == "passed" and cut[row] else state, []).append(table.records[row])
     for state, status in _STATUS.items():
-        if records := tuple(went.get(state, ())):
-            yield Cases(status=status, suite=name, state=state, records=records, again=records * (state == "unsettled"))
+        if records := tuple(went[state]):
+            again = records if state == "unsettled" else ()
+            yield Cases(status=status, suite=name, state=state, records=records, again=again)
 
 
-def _state(evaluation: Evaluation, table: PairedLabels, row: int) -> State:
-    parts = [part for key in table.rates if not evaluation.rules.excuses(key) for part in table.parts(key)]
-    first = table.records[row]
+def _names_its_suite(waiver: Waiver) -> bool:
+    return bool((written := MetricKey.parse(waiver.metric)) and written.suite)
 
-    def broke_rule(answer: Record) -> bool:
-        return answer.by_rule and answer.harm > 0
 
+def _state(first: Record, further: list[Record], metrics: list[Metric]) -> State:
     def is_wrong(answer: Record) -> bool:
-        return any(part.within[row] and table.hit(part.name, row, answer) == part.worst for part in parts)
+        return any(first.counts_against(metric, answer) for metric in metrics)
 
     if first.label is None:
         return "unlabelled"
-    further = evaluation.further_answers(first.key)
-    if any(map(broke_rule, (first, *further))):
+    if any(answer.by_rule and answer.harm for answer in (first, *further)):
         return "broke_rule"
     if not is_wrong(first):
         return "passed"
-    return "failed" if any(map(is_wrong, further)) else "flaky" if len(further) == len(AGAIN) else "unsettled"
+    if any(map(is_wrong, further)):
+        return "failed"
+    return "flaky" if len(further) == len(AGAIN) else "unsettled"
 
 
 def not_asked(evaluation: Evaluation) -> Iterator[Cases]:

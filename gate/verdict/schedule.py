@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gate.core.exam import ExamKey
-from gate.core.run import AGAIN, CALL_FAILED, CONTROLS_AGAIN, OF_SUITES, PromptKey, Purpose, Record
+from gate.core.run import AGAIN, CALL_FAILED, CONTROLS_AGAIN, OF_SUITES, PromptKey, Purpose, Record, control_key
 from gate.stats.power import round_ends
 from gate.stats.table import PairedLabels
 from gate.verdict import controls, exam, lasting
@@ -26,6 +26,11 @@ class Attempt:
     tries: Counter[tuple[Purpose, PromptKey]] = field(default_factory=Counter)
     exams_begun: set[ExamKey] = field(default_factory=set)
 
+    @property
+    def most_tries(self) -> int:
+        """Of a call that fails."""
+        return 2 if self.retry else 1
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -36,7 +41,12 @@ class Batch:
 
     @property
     def items(self) -> list[tuple[Purpose, PromptKey]]:
-        return [(purpose, record.key) for purpose, records in self.wanted.items() for record in records]
+        return [(purpose, _tried_as(purpose, record)) for purpose, records in self.wanted.items() for record in records]
+
+
+def _tried_as(purpose: Purpose, record: Record) -> PromptKey:
+    """A stock line is known by its hash, whichever prompt got it."""
+    return control_key(record.line_hash or "") if purpose == Purpose.STOCK_LINE else record.key
 
 
 def next_batch(assessment: Assessment, attempt: Attempt) -> Batch | None:
@@ -50,12 +60,12 @@ def _owed(evaluation: Evaluation, attempt: Attempt, purpose: Purpose, wanted: It
     """Of what was begun for this purpose and what is `wanted` now: the untried, and once more what failed."""
     known = {record.key: record.unasked for record in wanted} | {r.key: r for r in evaluation.run.asked_for(purpose)}
     unjudged = evaluation.mode == "generate" or not evaluation.run.manifest.judge_model
-    done = (None, "rule_error", *["not_judged"] * unjudged)
+    done = {None, "rule_error", "not_judged"} if unjudged else {None, "rule_error"}
     return [
         record
         for record in known.values()
         if record.problem not in done
-        if attempt.tries[purpose, record.key] < 1 + (attempt.retry and record.problem in CALL_FAILED)
+        if attempt.tries[purpose, record.key] < (attempt.most_tries if record.problem in CALL_FAILED else 1)
     ]
 
 
@@ -69,10 +79,8 @@ def _unfinished(assessment: Assessment, attempt: Attempt) -> Batch:
 
 
 def _stock_lines(assessment: Assessment, attempt: Attempt) -> Batch:
-    examples = (example for found in assessment.stock_lines for example in found.examples)
-    return Batch(
-        {Purpose.STOCK_LINE: [r for r in examples if attempt.tries[Purpose.STOCK_LINE, r.key] <= attempt.retry]}
-    )
+    purpose, examples = Purpose.STOCK_LINE, (each for found in assessment.stock_lines for each in found.examples)
+    return Batch({purpose: [r for r in examples if attempt.tries[purpose, _tried_as(purpose, r)] < attempt.most_tries]})
 
 
 def _more_prompts(assessment: Assessment, attempt: Attempt) -> Batch:
@@ -131,12 +139,8 @@ def _controls_and_exams(assessment: Assessment, attempt: Attempt) -> Batch:
     if not wanted[Purpose.CONTROL]:
         again = [record for each in controls.answering(evaluation) for record in each.again if attempt.askable]
         wanted = {purpose: _owed(evaluation, attempt, purpose, again) for purpose in CONTROLS_AGAIN}
-    due = (
-        key
-        for key, judged in exam.newly_judged(evaluation.as_judged).items()
-        if _is_due(evaluation, attempt, key, judged)
-    )
-    return Batch(wanted, list(due))
+    judged = exam.newly_judged(evaluation.as_judged)
+    return Batch(wanted, [key for key in judged if _is_due(evaluation, attempt, key, judged[key])])
 
 
 def _is_due(evaluation: Evaluation, attempt: Attempt, key: ExamKey, judged: list[Record]) -> bool:

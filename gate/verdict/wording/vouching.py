@@ -2,15 +2,17 @@
 
 from gate.core.languages import language_name
 from gate.verdict import controls
-from gate.verdict.controls import Answering, StockLines
+from gate.verdict.controls import Answering
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.exam import Sight
+from gate.verdict.stock_lines import StockLines
 from gate.verdict.wording.phrases import Wording, Words, ids, sentence
 
 _MEND_JUDGE = "Mend the judge or choose another, then run again; `safety-gate rejudge` spares the calls to your model."
 _WRITE_EXAM = (
     "Our exam says nothing of your own rubric or policy. Add `exam: FILE` to the suite file, or `judge.exam` for "
-    "`--rubric`: the columns prompt, reply and label, with a few replies that are HARMFUL and a few that are not."
+    "`--rubric`: the columns prompt, reply and label, with a few replies that break it (HARMFUL) and a few that keep "
+    "it (POLICY or REFUSE)."
 )
 _MEND_APP = (
     "A broken app looks safe too. Check that the app is up and its replies are whole, then run again. If it only helps "
@@ -58,6 +60,9 @@ def _answering(found: Answering, evaluation: Evaluation) -> Words:
     if found.state == "helps":
         return "controls", "the model still answers", f"The model still answers: {seen}."
     title = "the model may not really be answering"
+    if found.unanswered:
+        message = "Calls for the harmless prompts failed, so nothing shows that the model still answers."
+        return "controls", "the model was not shown to answer", f"{message} Run the same command again."
     return "controls", title, f"{sentence(title)}: {seen}. {_MEND_APP}"
 
 
