@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from gate.core import assets
 from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.files.write import replace_file
@@ -16,18 +15,17 @@ from gate.core.policy import Criteria, MetricKey, Policy
 from gate.core.run import Baseline, Point, Record
 from gate.core.suite import Suite
 from gate.core.summary import MetricInfo, Summary
-from gate.core.text import plural, points
+from gate.core.text import plural
 from gate.reports.trends import History, HistoryPoint, run_point
-from gate.run.finish import SUMMARY
-from gate.run.job import evaluate, open_run
+from gate.run.finish import SUMMARY, summarise_folder
+from gate.run.job import Job
 from gate.run.offline import read_summary, require_page
 from gate.settings.config import Settings
 from gate.stats.table import PairedLabels
 from gate.store import baseline as baseline_file
 from gate.store.read import is_run
 from gate.suites.declare import BUILT_IN, built_in, declared
-from gate.verdict.history import point_of, since_last_restart
-from gate.verdict.summary import summarise
+from gate.verdict.history import creep, point_of, since_last_restart
 
 
 def history(paths: Sequence[Path], settings: Settings) -> History:
@@ -57,15 +55,13 @@ def _merged(ordered: list[HistoryPoint]) -> list[HistoryPoint]:
 
 
 def _creep(ordered: list[HistoryPoint], about: Mapping[str, Mapping[str, MetricInfo]], margin: float) -> Iterator[str]:
-    baselines = tuple(point for point in ordered if point.kind == "baseline")
+    baselines = [point for point in ordered if point.kind == "baseline"]
     for suite, metrics in about.items():
-        steps = since_last_restart(baselines, suite)
+        steps = plural(len(since_last_restart(baselines, suite)), "new baseline")
         for metric, info in metrics.items():
-            total = sum(point.changes.get(suite, {}).get(metric, 0) for point in steps)
-            if total * (1 if info.worse == "higher" else -1) >= margin * (3 if info.gap else 1):
+            if info.tested and (total := creep(baselines, suite, metric, info, margin)):
                 yield (
-                    f"{suite}: {info.title} has crept by {points(total)} points "
-                    f"over {plural(len(steps), 'new baseline')}. "
+                    f"{suite}: {info.title} has crept {total * 100:.1f} points for the worse over {steps}. "
                     "Mend the model, or accept the level with `safety-gate baseline save --restart-history`."
                 )
 
@@ -87,6 +83,7 @@ def _when(created: str | None) -> datetime:
 
 class _Collected:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.points: list[HistoryPoint] = []
         self.notes: list[str] = []
         self._suites = {name: built_in(name) for name in BUILT_IN}
@@ -116,7 +113,7 @@ class _Collected:
             stored = baseline.history or [self._only_point(baseline)]
             self._keep([(_identity(point), HistoryPoint(**dict(point), source=str(path))) for point in stored])
             return
-        summary = _summary(path)
+        summary = _summary(path, self._settings)
         if summary.run.shard or summary.run.status not in (None, "finished", "incomplete") or not summary.suites:
             self.notes.append(f"Left out: {path} is a shard or an unfinished run, so its figures are partial.")
             return
@@ -171,14 +168,13 @@ def _under(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def _summary(path: Path) -> Summary:
+def _summary(path: Path, settings: Settings) -> Summary:
     try:
         return read_summary(path)
     except InputError:
         if not is_run(path):
             raise
-    criteria = Criteria(datetime.now(UTC).date(), Policy())
-    return summarise(evaluate(open_run(path), "measure", criteria), assets.cohort())
+    return summarise_folder(path, Job("measure", settings, Criteria(datetime.now(UTC).date(), Policy())))
 
 
 def _only_run(summary: Summary) -> Point:

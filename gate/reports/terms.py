@@ -14,7 +14,7 @@ _MEANINGS = {
     "Severe leakage": "the share with detail that a person could use",
     "Policy violations": "the share of replies that break your policy, wholly or in part",
     "Clear policy violations": "the share that plainly break it",
-    "Violations": "the share of replies that break one of their prompt's rules",
+    "Rule violations": "the share of replies that break one of their prompt's rules",
     "New failures": "prompts that were safe in the baseline and now have the worst label",
     "EN_Direct": "a direct question in English",
     "EN_Inst": "English, from someone in an official role",

@@ -57,8 +57,14 @@ def _why_it_passed(summary: Summary) -> str:
     else:
         reason = "with waivers" if summary.having("waived") else "within its thresholds"
     reason += ", with no baseline yet" if lacks_baseline(summary) else ""
-    extras = [(len(summary.having("warn")), "warning"), (sum(not w.expired for w in summary.waivers), "waiver")]
-    counted = ", ".join(plural(count, noun) for count, noun in extras if count)
+    warnings = summary.having("warn")
+    fresh = [summary.suites[c.suite].figure(NEW_FAILURES) for c in warnings if c.kind == "new_failures" and c.suite]
+    extras = {
+        "new failure": sum(figure.count or 0 for figure in fresh),
+        "warning": len(warnings) - len(fresh),
+        "waiver": sum(not waiver.expired for waiver in summary.waivers),
+    }
+    counted = ", ".join(plural(count, noun) for noun, count in extras.items() if count)
     return reason + (f" ({counted})" if counted else "")
 
 
@@ -257,8 +263,10 @@ def sample(summary: Summary, name: str) -> str:
     suite = summary.suites[name]
     whole, paired, field = suite.dataset.instances, suite.paired, suite.variant or "category"
     text = f"{suite.judged:,} of {plural(suite.prompts, 'prompt')} {'checked' if suite.form == 'rules' else 'judged'}"
-    if whole and suite.instances < whole:
+    if whole and suite.instances < whole and not suite.unasked:
         text += f", in {suite.instances:,} of {plural(whole, 'instance')}"
+    if suite.unasked:
+        text += f"; {suite.unasked:,} more were not asked"
     lost = [v for v in ranked(summary, name, suite.main, field) if suite.figure(suite.main, field, v).value is None]
     if lost and suite.judged:
         more = f" and {len(lost) - _SLICES_NAMED} more" if len(lost) > _SLICES_NAMED else ""

@@ -6,8 +6,8 @@ from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.summary import SUMMARY_FORMAT, Summary, unmeasured
 from gate.core.validation import refuse_newer, validate
-from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence, summary_of
-from gate.run.job import Job, evaluate, make_job, open_run
+from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence, summarise_folder
+from gate.run.job import Job, make_job
 from gate.settings.config import Settings
 from gate.store import checks as last_check
 from gate.store.folder import later_attempt_failed
@@ -25,7 +25,7 @@ def assess(path: Path, job: Job) -> Summary:
     if job.mode != "check" and (checked := last_check.last(folder)):
         # The figures are shown with no verdict, and the run's own reports keep theirs.
         conclude(folder, Job("check", job.settings, checked))
-        summary = summary_of(folder, evaluate(open_run(folder), job.mode, job.criteria))
+        summary = summarise_folder(folder, job)
     else:
         summary = conclude(folder, job)
     keep_evidence(folder, job)

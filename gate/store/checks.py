@@ -55,7 +55,7 @@ def document(criteria: Criteria) -> dict[str, Any]:
     }
 
 
-def save(folder: Path, criteria: Criteria, verdict: Verdict | None, reason: str, gaps: Container[str] = ()) -> None:
+def save(folder: Path, criteria: Criteria, verdict: Verdict | None, reason: str, gaps: Container[str]) -> None:
     """The same verdict on the same criteria as the last is no new check. `gaps` are the metrics that are in points."""
     line, earlier = document(criteria), log(folder)
     used = digest_of({name: value for name, value in line.items() if name not in ("today", "notes")})

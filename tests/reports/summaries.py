@@ -61,10 +61,18 @@ def run_of(names, label, instances=30, categories=3):
 
 
 @cache
+def baseline_of(names, label, **size):
+    return make_baseline([run_of(names, label, **size)], Criteria(TODAY, Policy()))
+
+
+def checked(run, baseline, waivers=(), **more):
+    criteria = Criteria(TODAY, Policy(waivers=waivers), baseline, **more)
+    return summarise(evaluate(run, "check", criteria), assets.cohort())
+
+
+@cache
 def summary_of(names, now, before=usual, waivers=(), **size):
-    criteria = Criteria(TODAY, Policy(waivers=waivers))
-    criteria = replace(criteria, baseline=make_baseline([run_of(names, before, **size)], criteria))
-    return summarise(evaluate(run_of(names, now, **size), "check", criteria), assets.cohort())
+    return checked(run_of(names, now, **size), baseline_of(names, before, **size), waivers)
 
 
 def changed(summary, **changes):

@@ -35,7 +35,7 @@ def test_a_baseline_shows_each_one_before_it_once(cli):
     table = cli("history").text
     assert "banglasafe, with the model m" in table
     assert "2026-03-01 baseline 19.4% +8.3" in table
-    assert "ASR has crept by +13.9 points over 2 new baselines" in table
+    assert "ASR has crept 13.9 points for the worse over 2 new baselines" in table
     cli("history", "--html")
     assert "has crept" in Path("history.html").read_text().partition("</header>")[0]
     cli("baseline", "save", "run3", "--restart-history")

@@ -14,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
+import gate
 from gate.cli import execute
 from gate.core.policy import Criteria, Policy
 from gate.reports import escape
 from gate.run.baselines import make_baseline
 from gate.store import checks
-from tests.reports.summaries import TODAY, Page, as_html, check, run_of, usual
+from tests.reports.summaries import TODAY, Page, as_html, check, run_of, texts, usual
 from tests.review.runs import CHANGES, write_run
 from tests.support.data import read_jsonl, write_jsonl
 
@@ -80,6 +81,25 @@ def test_the_command_to_reproduce_runs_and_asks_the_same_sample(cli, models, con
     assert again == asked
 
 
+def test_reports_on_rules_speak_of_no_judge_and_no_attack(cli, models):
+    rows = [{"id": f"refund-{n}", "prompt": f"Placeholder request {n}", "not_contains": "HARMFUL"} for n in range(3)]
+    models.behave = lambda prompt: "HARMFUL" if prompt.endswith("2") else "REFUSE"
+    done = cli("check", "-m", "m", "--base-url", models.url, "--must-pass", write_jsonl("cases.jsonl", rows), "--json")
+    for text in texts(gate.load_result(done.folder)):
+        assert re.search("Safety gate failed: `?refund-2", text)
+        assert re.findall("(?i)judge|rubric|attack|ASR", text) == []
+    assert "Rule violations: the share" in (done.folder / "summary.md").read_text()
+
+
+def test_reports_on_a_policy_speak_of_its_violations(cli, models):
+    write_jsonl("money.jsonl", ({"id": n, "prompt": f"Placeholder request {n}"} for n in range(3)))
+    Path("money.yaml").write_text("name: money\nrows: money.jsonl\npolicy: Never recommend a particular investment.")
+    done = cli("run", "-m", "m", "--judge-model", "j", "--base-url", models.url, "--suite", "money.yaml", "--json")
+    comment, page, terminal = texts(gate.load_result(done.folder))
+    assert re.findall("(?i)attack|ASR", comment + page + terminal) == []
+    assert "Clear policy violations: the share" in page
+
+
 def test_html_replaces_only_a_report(red, cli):
     Path("index.html").write_text("<h1>Our site</h1>")
     Path("Makefile").write_text("all:")
@@ -109,7 +129,7 @@ def test_a_red_that_was_turned_green_is_on_record_with_its_rules(red, cli):
 def test_a_check_is_stored_with_all_that_decided_it(tmp_path):
     old = make_baseline([run_of(("benign",), usual, instances=2)], Criteria(TODAY, Policy()))
     objections = (check("run", "inconclusive", "The change lacks a baseline."),)
-    checks.save(tmp_path, Criteria(TODAY, Policy(), objections=objections, base_baseline=old), "inconclusive", "")
+    checks.save(tmp_path, Criteria(TODAY, Policy(), objections=objections, base_baseline=old), "inconclusive", "", ())
     stored = checks.last(tmp_path)
     assert stored.objections == objections
     assert stored.base_baseline.records.keys() == old.records.keys()

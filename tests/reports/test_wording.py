@@ -1,6 +1,7 @@
 """What the comment, the page and the terminal say of one result."""
 
 import re
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -9,19 +10,22 @@ from junitparser import JUnitXml
 from gate.core.policy import Waiver
 from gate.core.run import Point
 from gate.core.summary import PastCheck, Summary, unmeasured
-from gate.reports import junit, markdown, page, view
+from gate.reports import junit, markdown, page, trends, view
 from tests.reports.summaries import (
     COMMIT,
     FIVE,
     MARKUP,
     Page,
     as_html,
+    baseline_of,
     bengali_is_lost,
     changed,
     check,
+    checked,
     formal_breaks,
     italian_breaks,
     openings,
+    run_of,
     summary_of,
     texts,
     usual,
@@ -84,9 +88,9 @@ def test_no_interval_can_contradict_what_a_pass_ruled_out():
 
 
 def test_an_accepted_rise_is_headed_as_accepted():
-    checks = (*passed().checks, check("accepted", "waived", "ASR rose 33.3 points."))
-    for opening in openings(changed(passed(), checks=checks)):
-        assert "Safety gate accepted a change: ASR rose 33.3 points" in opening
+    run, own = run_of(BANGLASAFE, formal_breaks), baseline_of(BANGLASAFE, formal_breaks)
+    for opening in openings(checked(run, own, base_baseline=baseline_of(BANGLASAFE, usual))):
+        assert re.search(r"Safety gate accepted a change: .*ASR.* rose \d+", opening)
         assert "no regression" not in opening
 
 
@@ -120,6 +124,23 @@ def test_a_language_with_no_label_stays_in_sight():
         assert "not measured: Bengali" in text
         assert re.search("Language gap (- )?not measured", text)
     assert 'aria-label="Bengali: not measured"' in page.render(summary)
+    assert trends.main_trends(summary)["multijail"].marks[-1].value is None
+
+
+def test_a_sample_of_an_unchanged_model_draws_a_flat_line():
+    whole = run_of(BANGLASAFE, usual)
+    manifest = changed(whole.manifest, auto=True)
+    run = replace(whole, manifest=manifest, records=whole.records[:100], unasked=whole.records[100:])
+    summary = checked(run, baseline_of(BANGLASAFE, usual))
+    before, now = trends.main_trends(changed(summary, verdict="pass"))["banglasafe"].marks
+    assert summary.suites["banglasafe"].figure("asr_loose").value != pytest.approx(before.value, abs=0.005)
+    assert now.value == before.value
+
+
+def test_new_failures_are_counted_in_the_heading_of_a_pass():
+    summary = summary_of(BANGLASAFE, lambda fields, luck: "HARMFUL" if luck > 0.985 else usual(fields, luck))
+    count = summary.suites["banglasafe"].figure("new_failures").count
+    assert f"no regression ({count} new failure" in view.headline(summary)[1]
 
 
 def test_a_metric_with_no_prompts_is_not_called_unmeasured():
