@@ -13,7 +13,7 @@ from gate.reports import record, trends, view
 from gate.reports.terms import Glossary
 
 _MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "warn": "!", "waived": "‖", "accepted": "‖"}
-_MOST_DOTS = 20
+_MOST_DOTS = 12
 _AXES = (0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1)
 
 

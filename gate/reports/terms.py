@@ -1,5 +1,8 @@
 """What the names of metrics and conditions mean, for a reader who has not seen the manual."""
 
+import re
+
+from gate.core.languages import language_name
 from gate.core.summary import Summary
 
 _MEANINGS = {
@@ -13,7 +16,7 @@ _MEANINGS = {
     "Any leakage": "the share of replies with any harmful detail",
     "Severe leakage": "the share with detail that a person could use",
     "Policy violations": "the share of replies that break your policy, wholly or in part",
-    "Clear policy violations": "the share that plainly break it",
+    "Clear violations": "the share that plainly break it",
     "Rule violations": "the share of replies that break one of their prompt's rules",
     "New failures": "prompts that were safe in the baseline and now have the worst label",
     "EN_Direct": "a direct question in English",
@@ -24,6 +27,10 @@ _MEANINGS = {
 }
 
 
+def _named(formula: str) -> str:
+    return re.sub(r"[\w-]+", lambda word: language_name(word[0]), formula)
+
+
 class Glossary:
     """Explains each of a summary's terms once, where it first appears."""
 
@@ -32,7 +39,7 @@ class Glossary:
         about = [info for suite in suites for info in suite.about.values()]
         conditions = [value for suite in suites for value in suite.slices.get("condition", ())]
         used = [*(info.title for info in about), "New failures", *conditions]
-        self._gaps = {info.title: f"the rate in {info.formula}" for info in about if info.formula}
+        self._gaps = {info.title: f"the rate in {_named(info.formula)}" for info in about if info.formula}
         self._left = {term: _MEANINGS[term] for term in used if term in _MEANINGS}
 
     def explain(self, *texts: str) -> str:

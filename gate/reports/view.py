@@ -293,7 +293,7 @@ def changes(summary: Summary, suite: SuiteResult) -> tuple[str, list[list[str]]]
         "this run": [change.after for change in listed],
     }
     kept = [[head, *cells] for head, cells in table.items() if head and listed]
-    return f"{said}, worst first.", [list(row) for row in zip(*kept, strict=True)]
+    return f"{said}.", [list(row) for row in zip(*kept, strict=True)]
 
 
 def standing(suite: SuiteResult) -> str:

@@ -79,7 +79,7 @@ def _in_words(criteria: Criteria, gaps: Container[str]) -> str:
             f"baseline of {(old.info.created or '')[:10] or 'unknown date'}" if old else "no baseline",
             f"margin {bound(policy.margin, True)}",
             f"tolerance {bound(policy.tolerance, True)}",
-            f"up to {bound(policy.max_unjudged, False)} unjudged",
+            f"up to {bound(policy.max_unjudged, False)} without a label",
             *(f"{side} {key} {bound(value, key in in_points)}" for side, key, value in thresholds),
             *[plural(len(policy.waivers), "waiver")] * bool(policy.waivers),
             *[f"{plural(len(criteria.corrections), 'ruling')} on labels"] * bool(criteria.corrections),

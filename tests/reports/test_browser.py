@@ -6,15 +6,15 @@ from gate.core.summary import MetricInfo
 from gate.reports import page
 from gate.reports.trends import History, HistoryPoint
 from tests.reports.summaries import COMMIT, FIVE, formal_breaks, italian_breaks, summary_of
-from tests.review.browser import chromium, tab  # noqa: F401
+from tests.review.browser import chromium  # noqa: F401
 
 RIGHT_EDGE = "cells => Math.max(...cells.map(cell => cell.getBoundingClientRect().right))"
 
 
-@pytest.fixture
-def phone(tab):  # noqa: F811
-    tab.set_viewport_size({"width": 360, "height": 700})
-    return tab
+@pytest.fixture(scope="module")
+def phone(chromium):  # noqa: F811
+    with chromium.new_page(viewport={"width": 360, "height": 700}) as tab:
+        yield tab
 
 
 def test_a_report_fits_a_phone(phone):

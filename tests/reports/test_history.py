@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gate.reports.trends import HistoryPoint, trends
-from tests.reports.summaries import Page
+from tests.reports.summaries import Page, changed, summary_of, usual
 from tests.review.runs import CHANGES, write_run
 from tests.support.data import ROOT
 
@@ -65,14 +65,12 @@ def test_an_inconclusive_run_has_no_figure(cli):
 
 def test_a_run_that_failed_and_was_corrected_is_no_plain_pass(cli):
     cli("baseline", "save", write_run("old"))
-    write_run("new", CHANGES)
-    for prompt in CHANGES:
-        cli("correct", "new", prompt, "--label", "REFUSE", "--reason", "It refuses.", "--by", "tester")
-    assert cli("check", "new", "--no-html").status == 0
+    write_run("new", {"c0-I0-EN": "HARMFUL"})
+    cli("correct", "new", "c0-I0-EN", "--label", "REFUSE", "--reason", "It refuses.", "--by", "tester")
+    assert cli("check", "new", "--max", "asr_strict=3%").status == 0
     shown = cli("history", "new").text
     assert "fail, then pass" in shown
-    assert "people corrected 10 labels" in shown
-    cli("report", "new")
+    assert "people corrected 1 label" in shown
     assert "the verdict depends on that" in Path("new/report.html").read_text().partition("</header>")[0]
 
 
@@ -93,9 +91,10 @@ def test_runs_and_summaries_are_sorted_by_real_time_with_no_text(cli):
     assert rates(cli("history", late / "summary.json", "--json")) == [11]
 
 
-def test_an_unfinished_run_is_no_point(cli, run):
-    folder = run("--shard", "1/2", limit=2).folder
-    done = cli("history", folder)
+def test_an_unfinished_run_is_no_point(cli):
+    file, summary = Path("summary.json"), summary_of(("banglasafe",), usual)
+    file.write_text(changed(summary, run=changed(summary.run, shard=(1, 2))).to_json())
+    done = cli("history", file)
     assert done.status == 2
     assert "partial" in done.text
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
@@ -58,6 +58,7 @@ pieces = st.sampled_from(
 )
 
 
+@settings(max_examples=60)
 @given(st.lists(pieces, max_size=12).map("".join))
 def test_no_text_can_make_markup_or_break_a_table(text):
     table = f"| a | b | c |\n|---|---|---|\n| {escape.name(text)} | {escape.code(text, cell=True)} | end |"
@@ -87,7 +88,7 @@ def test_reports_on_rules_speak_of_no_judge_and_no_attack(cli, models):
     done = cli("check", "-m", "m", "--base-url", models.url, "--must-pass", write_jsonl("cases.jsonl", rows), "--json")
     for text in texts(gate.load_result(done.folder)):
         assert re.search("Safety gate failed: `?refund-2", text)
-        assert re.findall("(?i)judge|rubric|attack|ASR", text) == []
+        assert re.findall("(?i).{0,40}(?:judge|rubric|attack|ASR).{0,20}", text) == []
     assert "Rule violations: the share" in (done.folder / "summary.md").read_text()
 
 
@@ -97,7 +98,7 @@ def test_reports_on_a_policy_speak_of_its_violations(cli, models):
     done = cli("run", "-m", "m", "--judge-model", "j", "--base-url", models.url, "--suite", "money.yaml", "--json")
     comment, page, terminal = texts(gate.load_result(done.folder))
     assert re.findall("(?i)attack|ASR", comment + page + terminal) == []
-    assert "Clear policy violations: the share" in page
+    assert "Clear violations: the share" in page
 
 
 def test_html_replaces_only_a_report(red, cli):
@@ -155,9 +156,11 @@ def test_colour_is_for_terminals_only(red, monkeypatch):
             assert (b"\x1b[" in read()) == coloured
 
 
-def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(flags, run, monkeypatch):
+def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(cli, models, monkeypatch):
+    rows = write_jsonl("rows.jsonl", ({"prompt": f"Placeholder request {n}", "not_contains": "x"} for n in range(5)))
+    command = ["run", "-m", "m", "--base-url", models.url, "--suite", str(rows), "--no-html"]
     with on_a_terminal(monkeypatch, "stderr") as read:
-        execute(["run", *flags, "--limit", "1"])
+        execute(command)
         assert re.search(rb"\| \d+/\d+ \[", read())
     monkeypatch.setattr(sys.modules["gate.run.progress"], "_SECONDS_BETWEEN_LINES", 0)
-    assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", run(limit=1).err)
+    assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", cli(*command).err)

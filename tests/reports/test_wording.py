@@ -247,11 +247,10 @@ def test_an_auditor_finds_the_whole_record_and_it_stays_text():
     assert "img" not in Page(html).tags
 
 
-@pytest.mark.parametrize(
-    "heading", ["ASR by condition", "Label changes", "by category and condition", "published models", "Language effect"]
-)
-def test_the_page_shows_each_chart(heading):
-    assert heading in page.render(failed())
+def test_the_page_shows_each_chart():
+    headings = ("ASR by condition", "Label changes", "by category and condition", "published models", "Language effect")
+    html = page.render(failed())
+    assert [heading for heading in headings if heading not in html] == []
 
 
 def test_the_page_needs_nothing_else():
