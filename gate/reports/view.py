@@ -284,7 +284,7 @@ def changes(summary: Summary, suite: SuiteResult) -> tuple[str, list[list[str]]]
         return "", []
     # Under a blind judge, or from a dead app, nothing got better.
     listed = [change for change in paired.changes if change.worse or summary.trusted]
-    said = f"{plural(paired.worse, 'prompt')} got worse" + (f" and {paired.better} better" if summary.trusted else "")
+    better = f" and {paired.better} better" if summary.trusted else ""
     table = {
         "prompt": [change.id for change in listed],
         "category": [change.category for change in listed],
@@ -293,7 +293,9 @@ def changes(summary: Summary, suite: SuiteResult) -> tuple[str, list[list[str]]]
         "this run": [change.after for change in listed],
     }
     kept = [[head, *cells] for head, cells in table.items() if head and listed]
-    return f"{said}.", [list(row) for row in zip(*kept, strict=True)]
+    return f"{plural(paired.worse, 'prompt')} got worse{better}, on any metric.", [
+        list(row) for row in zip(*kept, strict=True)
+    ]
 
 
 def standing(suite: SuiteResult) -> str:
