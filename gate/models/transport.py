@@ -74,15 +74,13 @@ class Transport:
                 return await _receive(response)
         except TimeoutError:
             return Failure("timeout", f"no whole answer within {seconds:g} s")
-        except UnicodeError:
-            return Failure("refused", "an answer that is not in the charset that it names", billed=True)
         except httpx.ConnectTimeout:
             return Failure("timeout", f"no connection within {_CONNECT_SECONDS} s")
         except (OSError, httpx.HTTPError) as error:
             if distrust := _distrust(error):
                 remedy = f"for a private CA, set `{self._role}.ca_file` or SSL_CERT_FILE"
                 return Failure(
-                    "refused", f"a certificate that is not trusted (OpenSSL: {distrust.verify_message}); {remedy}"
+                    "refused", f"its certificate is not trusted (OpenSSL: {distrust.verify_message}); {remedy}"
                 )
             return Failure("transient", type(error).__name__, str(error))
         finally:
@@ -108,7 +106,7 @@ async def _receive(response: httpx.Response) -> Received | Failure:
                 return Failure("refused", f"an answer above the maximum of {most // 2**20} MB", billed=True)
     except httpx.TransportError:
         whole = False
-    text = httpx.Response(200, headers={"content-type": kind}, content=bytes(body)).text
+    text = body.decode(response.encoding or "utf-8", "replace")
     return Received(response.status_code, response.headers, text.removeprefix("\ufeff"), whole)
 
 
