@@ -46,8 +46,9 @@ async function load(anew = false) {
 
 /** After the corrections file has changed. */
 function refresh() {
-  verdict.refresh();
-  return load(true);
+  const loaded = load(true);
+  verdict.refresh(loaded);
+  return loaded;
 }
 
 function draw() {

@@ -7,10 +7,11 @@ const WORDS = { pass: "Passes", fail: "Fails", inconclusive: "Inconclusive" };
 const newest = latest();
 const mark = (status) => el("span.mark", { "data-status": status, role: "img", "aria-label": status }, MARKS[status]);
 
-export async function refresh() {
+/** It is slow on a large run, so it waits until the prompt is `loaded`. */
+export async function refresh(loaded) {
   const pill = $("verdict");
   pill.setAttribute("aria-busy", true);
-  const found = await newest(ask("verdict")).catch((error) => {
+  const found = await newest(Promise.allSettled([loaded]).then(() => ask("verdict"))).catch((error) => {
     // An older verdict must not stand in for the one that could not be worked out.
     fill(pill, "No verdict").dataset.status = "none";
     pill.setAttribute("aria-busy", false);
