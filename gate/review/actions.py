@@ -171,7 +171,7 @@ class Review:
     def _replies(self, item: Item) -> list[Document]:
         now, old = self._reading.now.texts.of(item.record.key, item.answer), self._reading.old_texts(item.record.key)
         earlier = [_reply("Old reply", item.old, old)] if old and item.old else []
-        title = ("New reply" if earlier else "Reply", "Second reply", "Third reply")[item.answer - 1]
+        title = ("New reply" if earlier else "Reply", "Answer 2", "Answer 3")[item.answer - 1]
         return [*earlier, _reply(title, item.judged, now) | {"this": True}]
 
     def _remarks(self, item: Item) -> list[str]:
