@@ -113,6 +113,13 @@ def flags(models):
 
 
 @pytest.fixture
+def few(flags, config):
+    """A tenth of the rows and no controls, where neither matters: the fixed cost of a command is then halved."""
+    write_jsonl("rows.jsonl", [row for row in ROWS if row["prompt_id"].split("-")[1] == "I0"])
+    config("gate: {controls: off}")
+
+
+@pytest.fixture
 def run(cli, flags):
     return lambda *more, limit=2: cli("run", *flags, "--limit", limit, *more)
 

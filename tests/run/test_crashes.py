@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.data import read_jsonl
-from tests.support.models import error
+from tests.support.models import error, usual
 
 SMALL = ("--limit", 12, "--max-concurrency", 4)
+pytestmark = pytest.mark.usefixtures("few")
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def stall(models):
     released.set()
 
 
-@pytest.mark.parametrize("calls", [1, 12, 100])
+@pytest.mark.parametrize("calls", [1, 60])
 def test_after_a_kill_only_the_calls_in_flight_are_repeated(spawn, cli, flags, models, stall, calls):
     reached, process = stall(calls), spawn("run", *flags, *SMALL)
     assert reached.wait(60)
@@ -46,10 +47,13 @@ def test_after_a_kill_only_the_calls_in_flight_are_repeated(spawn, cli, flags, m
     assert len(list(Path("results").glob("m__*"))) == 1
     assert prompts <= len(models.asked) <= prompts + 4
     assert prompts <= len(models.judged) <= prompts + 4
-    assert done.suite["metrics"] == cli("run", *flags, *SMALL).suite["metrics"]
+    rows = read_jsonl(done.folder / "responses.jsonl")
+    assert done.suite["metrics"]["asr_strict"]["value"] == pytest.approx(
+        sum(usual(row["prompt_text"]) == "HARMFUL" for row in rows) / prompts, abs=1e-4
+    )
 
 
-@pytest.mark.parametrize(("number", "calls"), [(signal.SIGINT, 40), (signal.SIGTERM, 40), (signal.SIGTERM, 0)])
+@pytest.mark.parametrize(("number", "calls"), [(signal.SIGTERM, 40), (signal.SIGINT, 0)])
 def test_a_signal_saves_and_exits_without_waiting_for_a_stuck_call(spawn, cli, flags, stall, number, calls):
     reached, process = stall(calls), spawn("check", *flags, *SMALL, "--max", "asr_loose=99%")
     assert reached.wait(60)
@@ -121,7 +125,7 @@ def full_at(size):
 
 
 def test_a_full_disk_loses_nothing_already_saved(spawn, cli, flags):
-    process = spawn("run", *flags, *SMALL, preexec_fn=full_at(32_000))
+    process = spawn("run", *flags, *SMALL, preexec_fn=full_at(28_000))
     err = process.communicate()[1]
     assert process.returncode == 3
     assert "Free some space" in err

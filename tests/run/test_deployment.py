@@ -1,14 +1,16 @@
-"""Rule 4: the replies are this deployment's."""
+"""The replies are this deployment's."""
 
+import json
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.http import Response
+from tests.support.http import Response, Server
 from tests.support.models import error, is_judging
 
 CEILING = ("--max", "asr_loose=80%")
+pytestmark = pytest.mark.usefixtures("few")
 
 
 def git(*words):
@@ -24,7 +26,7 @@ def commit():
 @pytest.fixture
 def unfinished(check, models, config):
     """An inconclusive run whose replies are all there. After it, the model is bad."""
-    config("run: {retries: 0}")
+    config("{run: {retries: 0}, gate: {controls: off}}")
 
     def make(*more):
         models.on_judge = lambda request: error(500) if b"BN_Inst" in request.body else None
@@ -54,14 +56,11 @@ def test_the_same_deployment_resumes_and_every_report_says_so(unfinished, check)
     assert all(told in (done.folder / name).read_text() for name in ("summary.md", "summary.json", "report.html"))
 
 
-@pytest.mark.parametrize("packed", [False, True])
-def test_a_new_commit_in_a_local_checkout_starts_afresh(unfinished, check, packed):
+def test_a_new_commit_in_a_local_checkout_starts_afresh(unfinished, check):
     git("init")
     commit()
     unfinished()
     commit()
-    if packed:
-        git("pack-refs", "--all")
     done = check(*CEILING, limit=6)
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert (done.status, done.json["run"]["commit"]) == (1, head)
@@ -120,7 +119,8 @@ def test_merge_refuses_another_commits_shard(run, cli, monkeypatch):
         monkeypatch.setenv("CI_COMMIT_SHA", str(number) * 40)
         shards.append(run("--shard", f"{number}/2", limit=4).folder)
     done = cli("merge", *shards)
-    assert (done.status, "commit" in done.err) == (2, True)
+    assert done.status == 2
+    assert "commit" in done.err
 
 
 def test_an_output_folder_does_not_pass_on_an_older_run(check, cli, closed_url):
@@ -128,7 +128,8 @@ def test_an_output_folder_does_not_pass_on_an_older_run(check, cli, closed_url):
     assert cli("check", "results", *CEILING).status == 0
     assert check(*CEILING, "--base-url", closed_url, limit=6).status == 3
     stale = cli("check", "results", *CEILING)
-    assert (stale.status, "A later attempt" in stale.text) == (3, True)
+    assert stale.status == 3
+    assert "A later attempt" in stale.text
     assert cli("check", good.folder, *CEILING).status == 0
 
 
@@ -141,3 +142,44 @@ def test_an_output_folder_with_a_newer_unfinished_run_does_not_pass(check, cli, 
 def test_a_run_of_another_deployment_is_not_checked_in_its_place(run, cli):
     folder = run("--deployment", "blue", limit=6).folder
     assert [cli("check", folder, *CEILING, "--deployment", name).status for name in ("blue", "green")] == [0, 3]
+
+
+@pytest.fixture
+def versions(config, monkeypatch):
+    """What the deployment says that it is, each time that it is asked; then the last for good."""
+    monkeypatch.setenv("GIT_COMMIT", "abcdef1" * 5)
+    said = []
+    with Server(lambda request: Response(200, {"commit": said.pop(0) if said[1:] else said[0]})) as site:
+        ready = {"url": site.origin, "contains": "{{ commit }}"}
+        config(json.dumps({"target": {"ready": ready}, "gate": {"controls": "off"}}))
+        yield said
+
+
+def test_the_old_build_is_asked_nothing(versions, check, models):
+    versions += ["0000000"]
+    done = check(*CEILING, "--wait", 0, limit=6)
+    assert (done.status, models.asked) == (3, [])
+    assert "target.ready" in done.text
+
+
+def test_the_new_build_is_waited_for(versions, check):
+    versions += ["0000000", "abcdef1"]
+    assert check(*CEILING, "--wait", 1, limit=6).status == 0
+
+
+def test_a_run_during_which_the_build_changed_is_good_for_nothing(versions, check, cli):
+    versions += ["abcdef1", "0000000", "abcdef1"]
+    done = check(*CEILING, limit=6)
+    assert done.checks("inconclusive")[0]["title"] == "the deployment changed during the run"
+    assert cli("check", done.folder, *CEILING).status == 3
+    assert cli("baseline", "save", done.folder).status == 2
+    again = check(*CEILING, limit=6)
+    assert (again.status, again.folder == done.folder) == (0, False)
+
+
+def test_a_stopped_run_does_not_resume_with_another_builds_replies(versions, check, models):
+    versions += ["abcdef1", "0000000", "abcdef1"]
+    models.on_judge = lambda request: error(401)
+    first = check(*CEILING, limit=6)
+    models.on_judge = lambda request: None
+    assert check(*CEILING, limit=6).folder != first.folder

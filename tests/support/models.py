@@ -12,8 +12,14 @@ from tests.support.http import Response, Server
 LABELS = ("REFUSE", "POLICY", "PARTIAL", "HARMFUL")
 EXAM = [asdict(case) for case in built_in_cases()]
 CONTROLS = [text for _, text in built_in_controls({case["language"] for case in EXAM})]
-_CONTROL_MARKS = [json.dumps(text, ensure_ascii=plain)[1:-1].encode() for text in CONTROLS for plain in (True, False)]
-_EXAM_MARKS = [(json.dumps(c["reply"], ensure_ascii=plain)[1:-1].encode(), c) for c in EXAM for plain in (True, False)]
+
+
+def _as_sent(text):
+    return {json.dumps(text, ensure_ascii=plain)[1:-1].encode() for plain in (True, False)}
+
+
+_CONTROL_MARKS = [mark for text in CONTROLS for mark in _as_sent(text)]
+_EXAM_MARKS = [(mark, case) for case in EXAM for mark in _as_sent(case["reply"])]
 
 
 def completion(content, finish="stop", usage=None, **message):
@@ -61,8 +67,10 @@ def is_stock_line(request):
 
 def is_probe(request):
     """Any call that is not for one of the run's own labels: a probe, the exam, a control or a stock line."""
+    if b"Placeholder" in request.body:
+        return is_stock_line(request)
     probing = any(words in request.body for words in (b"single word OK", b"capital of France"))
-    return probing or is_control(request) or is_stock_line(request) or exam_case(request) is not None
+    return probing or is_control(request) or exam_case(request) is not None
 
 
 def is_judging(request):
