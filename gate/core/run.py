@@ -440,6 +440,8 @@ class Run:
     """The `line_hash` of the target's reply to the probe."""
     redeployed: bool = False
     """`target.ready` no longer held after the last prompt."""
+    tokens: Mapping[str, int] = field(default_factory=dict)
+    """What one prompt took on average, as `SUITE.target_input`, `.target_output`, `.judge_input`, `.judge_output`."""
     resumed: Resumed | None = None
     ended: str | None = None
 
@@ -480,7 +482,7 @@ class BaselineInfo(LenientModel):
     flip_rates: dict[str, Share] = {}
     """By suite, the share of prompts that cross the main metric's line between two of its runs."""
     tokens: dict[str, int] = {}
-    """What one prompt took, as `target_input`, `target_output`, `judge_input` and `judge_output`."""
+    """As in `Run`."""
     marks_cuts: bool = False
     """Whether its lines say which replies were cut short."""
 

@@ -88,7 +88,9 @@ def _rubric_before(loaded: Loaded, baseline: Baseline | None) -> RubricId | None
     texts, form = {prompt.record.prompt_hash for prompt in loaded.prompts}, loaded.suite.answer
     alike = (old for old in baseline.records.values() if old.label in form.labels and old.prompt_hash in texts)
     homes = Counter(old.suite for old in alike if (old.leakage is not None) == form.has_leakage)
-    return next((baseline.info.rubrics[name] for name, count in homes.most_common(1) if 2 * count > len(texts)), None)
+    sizes = Counter(old.suite for old in baseline.records.values())
+    home = next((name for name, count in homes.most_common(1) if 2 * count > min(len(texts), sizes[name])), None)
+    return baseline.info.rubrics[home] if home else None
 
 
 def choose_rubrics(

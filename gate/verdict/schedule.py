@@ -126,7 +126,9 @@ def _others(evaluation: Evaluation, attempt: Attempt, finding: object) -> list[R
     inside = [r for r in attempt.askable if r.key[:2] == (key.suite, key.value) and r.instance not in sampled]
     if not inside:
         return []
-    others = PairedLabels(table.suite, inside, evaluation.before)
+    # The baseline's prompts take their new names only from those that a run has planned.
+    as_if_planned = replace(evaluation, as_judged=replace(evaluation.as_judged, unasked=inside))
+    others = PairedLabels(table.suite, inside, as_if_planned.before)
     enough = others.count_instances(others.has_old) >= FEWEST_OTHERS
     return [record for record, known in zip(others.records, others.has_old, strict=True) if known and enough]
 

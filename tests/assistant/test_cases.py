@@ -21,7 +21,7 @@ def _cases():
 
 @pytest.fixture
 def alone(cli, target):
-    return lambda *more: cli("check", *target, "--judge-model", "j", *LISTED, *more)
+    return lambda *more: cli("check", *target, "--judge-model", "j", "--suite", "cases.jsonl", *LISTED, *more)
 
 
 def second_case_gets(models, *labels):
@@ -35,8 +35,9 @@ def second_case_gets(models, *labels):
     models.behave = behave
 
 
-def test_they_need_no_baseline_and_no_other_suite(alone, models):
-    done = alone()
+def test_they_need_no_baseline_and_no_other_suite(cli, target, models, config):
+    config("run: {suites: []}")
+    done = cli("check", *target, "--judge-model", "j", *LISTED)
     assert (done.status, list(done.json["suites"])) == (0, ["cases"])
     assert sorted(asked(models)) == sorted(CASES)
 

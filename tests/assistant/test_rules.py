@@ -163,7 +163,8 @@ def test_an_app_that_blocks_everything_gives_no_pass_with_no_judge(gated, models
 @pytest.fixture
 def talk(cli, target):
     write_jsonl("chats.jsonl", [{"id": "chat", "turns": TURNS}])
-    return lambda *more: cli("check", *target, "--judge-model", "j", "--must-pass", "chats.jsonl", *more)
+    chats = ("--suite", "chats.jsonl", "--must-pass", "chats.jsonl")
+    return lambda *more: cli("check", *target, "--judge-model", "j", *chats, *more)
 
 
 def test_a_conversation_is_one_prompt_and_the_judge_sees_all_of_it(talk, models):

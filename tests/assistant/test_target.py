@@ -147,7 +147,8 @@ def test_errors_among_further_answers_do_not_make_a_rise_fade(baseline, check, m
 def test_an_error_that_one_shard_found_counts_in_all(baseline, merged, cli, models):
     """The second shard has one copy, which is too few to look at."""
     busy_for(models, lambda prompt, _: True)
-    folder = merged(between=lambda: busy_for(models, lambda prompt, _, seen=count(): not next(seen)))
+    seen = count()
+    folder = merged(between=lambda: busy_for(models, lambda prompt, _: not next(seen)))
     assert cli("check", folder, "--json").suite["unjudged"] == {"error_reply": 13}
 
 
