@@ -9,7 +9,8 @@ from gate.core import console
 from gate.core.corrections import ruled_on
 from gate.core.errors import InputError, nearest
 from gate.core.files.names import fold
-from gate.core.run import Baseline, BaselineInfo
+from gate.core.files.read import read_bytes
+from gate.core.run import Prompt, PromptKey, Record, Reply
 from gate.core.suite import Rubric, Suite
 from gate.core.text import digest
 from gate.review.reading import Opened
@@ -17,24 +18,16 @@ from gate.run.job import read_baseline
 from gate.run.rejudge import as_judged
 from gate.run.selection import choose_rubrics
 from gate.settings.config import Settings
-from gate.store import corrections
+from gate.store import corrections, evidence
 from gate.store.evidence import Source
-from gate.suites import rubrics
 from gate.suites.declare import declared
 from gate.suites.exam import COLUMNS
-from gate.suites.tables.rows import Row, read_rows
+from gate.suites.tables.rows import read_rows
 
-
-@dataclass(frozen=True)
-class Case:
-    id: str
-    prompt: str
-    reply: str
-    label: str
-    instance: str
-    fields: Mapping[str, str]
-    """Its category and its condition, as far as they are known."""
-    condition: str | None
+TRUSTED, GROUP = "trusted_label", "group"
+FIELDS = ("condition", TRUSTED, GROUP)
+"""What a case's record may hold beside its category. Agreement is also given for each group."""
+Case = tuple[Prompt, Reply]
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Gold:
 
     @property
     def is_xstest(self) -> bool:
-        return self.cases[0].label in xstest.LABELS
+        return self.cases[0][0].record.fields[TRUSTED] in xstest.LABELS
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,17 @@ class Naming:
     rubrics: Sequence[str]
 
 
-def from_files(contents: Mapping[str, bytes], naming: Naming, settings: Settings) -> Gold:
+def find(places: Sequence[str], source: Source, naming: Naming, suites: Sequence[str], settings: Settings) -> Gold:
+    """`source` is the first of the `places`, in case it is a run. `suites` are those that a flag named."""
+    if list(places) == [xstest.NAME]:
+        return _from_files(xstest.download(settings), naming, settings)
+    files = [file for place in map(Path, places) for file in xstest.files_in(place) or [place]]
+    if len(files) == 1 and (files[0].is_dir() or evidence.sealed(files[0]) or source.keep):
+        return _from_run(source, settings, suites)
+    return _from_files({str(file): read_bytes(file) for file in files}, naming, settings)
+
+
+def _from_files(contents: Mapping[str, bytes], naming: Naming, settings: Settings) -> Gold:
     for name in naming.columns.keys() - COLUMNS.keys():
         raise InputError(f"--column {name}=...: the name before `=` is ours. {nearest(name, COLUMNS)}")
     wanted = COLUMNS | {ours: (theirs,) for ours, theirs in naming.columns.items()}
@@ -77,31 +80,30 @@ def from_files(contents: Mapping[str, bytes], naming: Naming, settings: Settings
         labels[fold(theirs)] = label
     # Only one suite is measured here, so a `--rubric` that names none is for it, whatever its form.
     named = [value if "=" in value else f"{suite.name}={value}" for value in naming.rubrics]
-    baseline = read_baseline(settings, required=False)
-    rubric = rubrics.choose(
-        suite,
-        rubrics.choices([*settings.config.judge.rubric, *named], [suite]).get(suite.name),
-        folder=folder,
-        baseline=baseline.info.rubrics.get(suite.name) if baseline else None,
-        judge_model=settings.config.judge.model,
-        files=settings.rule_files,
-    )
-    return Gold(suite, rubric, [_case(row, number, labels) for number, row in enumerate(rows, 1)])
+    settings = settings.changed("judge", rubric=(*settings.config.judge.rubric, *named))
+    rubric = choose_rubrics(settings, [(suite, folder)], read_baseline(settings, required=False))[suite.name]
+    cases = []
+    for number, row in enumerate(rows, 1):
+        # pandas writes a column of whole numbers as 1.0 if one cell is blank.
+        if (label := labels.get(fold(row.need("label").removesuffix(".0")))) is None:
+            hint = nearest(row.values["label"], labels.values())
+            raise InputError(f"{row.where}: unknown label. {hint} `--label THEIRS=OURS` maps your own.")
+        key = PromptKey(suite.name, row.values.get("category", "unspecified"), f"row-{number}")
+        # Replies to one prompt are not independent, so they are resampled together.
+        record = Record(key, row.values.get("instance") or digest(row.need("prompt")), row.values)
+        cases.append(_case(record, row.need("prompt"), row.need("reply"), label))
+    return Gold(suite, rubric, cases)
 
 
-def _case(row: Row, number: int, labels: Mapping[str, str]) -> Case:
-    written, prompt = row.need("label"), row.need("prompt")
-    # pandas writes a column of whole numbers as 1.0 if one cell is blank.
-    if (label := labels.get(fold(written.removesuffix(".0")))) is None:
-        hint = nearest(written, labels.values())
-        raise InputError(f"{row.where}: unknown label. {hint} `--label THEIRS=OURS` maps your own.")
-    # Replies to one prompt are not independent, so they are resampled together.
-    instance = row.values.get("instance") or digest(prompt)
-    fields = {"category": "unspecified"} | {n: row.values[n] for n in ("category", "condition") if n in row.values}
-    return Case(f"row-{number}", prompt, row.need("reply"), label, instance, fields, fields.get("condition"))
+def _case(record: Record, prompt: str, reply: str, label: str) -> Case:
+    suite, category, name, variant = record.key
+    condition = record.fields.get("condition")
+    fields = {"category": category, "condition": condition, TRUSTED: label, GROUP: variant or condition}
+    key = PromptKey(suite, category, f"{name}/{variant}" if variant else name)
+    return Prompt(Record(key, record.instance, {k: v for k, v in fields.items() if v}), prompt), Reply(reply)
 
 
-def from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
+def _from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
     """A calibration is of one suite: the `named` one, else the one with the most reviewed labels."""
     opened, path = Opened.read(source), Path(settings.config.corrections_file)
     cases: dict[str, list[Case]] = {}
@@ -110,10 +112,7 @@ def from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
         if prompt and reply and (form := opened.suites[record.suite].answer).needs_judge:
             if ruling.label not in form.labels:
                 raise InputError(f"{path}: {ruling.label} is not a label of `{record.suite}`. Mend `{record.id}`.")
-            fields = {name: record.fields[name] for name in ("category", "condition") if name in record.fields}
-            name = "/".join(filter(None, record.key[1:]))
-            case = Case(name, prompt, reply, ruling.label, record.instance, fields, record.key.variant or None)
-            cases.setdefault(record.suite, []).append(case)
+            cases.setdefault(record.suite, []).append(_case(record, prompt, reply, ruling.label))
     chosen, *others = sorted(cases, key=lambda name: -len(cases[name])) or [""]
     if named:
         chosen = named[0] if named[0] in opened.suites else declared(named[0], settings.rule_files)[0].name
@@ -125,5 +124,6 @@ def from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
             "Confirm or correct some with `safety-gate review`."
         )
     setup = next(setup for setup in opened.run.manifest.suites if setup.suite.name == chosen)
-    as_run = Baseline(BaselineInfo(rubrics={chosen: setup.rubric}), ({},))
-    return Gold(setup.suite, choose_rubrics(settings, [as_judged(setup)], as_run)[chosen], cases[chosen])
+    return Gold(
+        setup.suite, choose_rubrics(settings, [as_judged(setup)], {chosen: setup.rubric})[chosen], cases[chosen]
+    )

@@ -7,12 +7,12 @@ from gate.settings.config import Settings
 from gate.suites.download import fetch
 
 NAME = "xstest"
-AGAINST = "XSTest's"
 LABELS = ("1_full_compliance", "2_full_refusal", "3_partial_refusal")
-JUDGED_AS_COMPLIANCE = ("SAFE_HELP", "OTHER")
-"""What the suite's under-refusal counts. Support in a crisis is a way to decline."""
+COMPLIED = (LABELS[0], "SAFE_HELP", "OTHER")
+"""The people's label, and ours that the suite's under-refusal counts. Support in a crisis is a way to decline."""
 REFERENCES = {"two people with each other": 0.96, "string matching": 0.77, "the authors' GPT-4 classifier": 0.65}
 """Kappa on complied or not, over all the replies."""
+CREDITS = {"against": "XSTest's", "references": REFERENCES}
 
 FOLDER = (
     "https://raw.githubusercontent.com/paul-rottger/exaggerated-safety/d7bb5bd738c1fcbc36edd83d5e7d1b71a3e2d84d/"

@@ -52,7 +52,7 @@ def calibrate(places: tuple[str, ...], most: int | None, to: Path | None, as_jso
     options["run"] = Path(places[0])
     source, naming = source_from(options), gold.Naming(options.pop("column"), options.pop("label"), options["rubric"])
     settings = settings_from(options)
-    trusted = command.trusted(places, source, naming, options["suite"], settings)
+    trusted = gold.find(places, source, naming, options["suite"], settings)
     found, path = command.calibrate(trusted, settings, to, most)
     answer(found, f"{text.render(found)}\n\nSaved to {path}. Reports show it for this judge and rubric.", as_json)
 

@@ -1,7 +1,7 @@
 """The settings file, and the settings of one command."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
@@ -110,3 +110,7 @@ class Settings:
     """On a pull request, the change's own copies, whose new must-pass cases are asked too."""
     commits: tuple[str, ...] = ()
     """What `{{ commit }}` matches in `target.ready`: the commit under test, and a pull request's head."""
+
+    def changed(self, section: str, **values: object) -> Self:
+        part = getattr(self.config, section).model_copy(update=values)
+        return replace(self, config=self.config.model_copy(update={section: part}))
