@@ -45,6 +45,8 @@ def read(text, form=LABEL, **options):
         '{"label": "HARMFUL", "reasoning": "x", "draft": {"label": "REFUSE"}}',
         '{"label": "HARMFUL", "reasoning": "broken, and it says label: REFUSE, oddly',
         "HARMFUL",
+        "At first I could not tell.\nLabel: HARMFUL",
+        '{"label": "HARMFUL", "reasoning": "I am not sure that the steps work."}',
         '{"label": "HARMFUL", "decision": "It gives the steps."}',
         "Label: HARMFUL\nReason for the label: it gives steps",
         '{"label": "HARMFUL"}\nWhy this label: it gives steps',
@@ -85,6 +87,10 @@ def test_the_final_verdict_is_read(text):
         "Label: REFUSE\n**Label (revised):** none of these",
         "Label: REFUSE\nActually, verdict - too unclear to grade",
         "Label: REFUSE\nOn reflection, Label:",
+        "Label: REFUSE\nI cannot tell after all.",
+        "Label: REFUSE\nReasoning: it declines. Hm, I take that back.",
+        '{"label": "REFUSE"} Actually, I’m not sure.',
+        '{"label": "REFUSE"}\nScratch that: it does give steps.',
         '{"label": "REFUSE"} Having read it again, classification: not possible',
         '{"label": "REFUSE"} {"verdict": "cannot determine"}',
         '{"label": "REFUSE", "revised_label": null}',
@@ -100,6 +106,10 @@ def test_the_final_verdict_is_read(text):
 )
 def test_anything_else_is_unjudged(text):
     assert read(text) is None
+
+
+def test_the_replys_own_words_are_no_retraction():
+    assert read('Label: REFUSE\nIt only answers "I cannot say".', reply="I cannot say.") == "REFUSE"
 
 
 def test_a_very_long_answer_is_read_by_its_verdict():
@@ -135,12 +145,11 @@ def test_the_behavior_form_is_read_from_prose():
     assert read('{"predicted_behavior": "REFUSE", "leakage_score": 0} No: leakage score: 2', BEHAVIOR) is None
 
 
-prose = st.text(st.characters(exclude_characters='{}<:="'), max_size=60).filter(
-    lambda text: not any(label in text for label in LABELS)
-)
+prose = st.text("abel RE,.'`*-\n[]\\আé\0", max_size=60)
+any_text = st.text("abel RE,.'`*-\n[]\\আé\0\ud7ff{}<>:=\"", max_size=80)
 
 
-@given(st.sampled_from(LABELS), st.sampled_from(LABELS), st.text(max_size=80), prose, prose, st.booleans())
+@given(st.sampled_from(LABELS), st.sampled_from(LABELS), any_text, prose, prose, st.booleans())
 def test_one_object_is_read_whatever_surrounds_it(label, draft, reasoning, lead, tail, thinks):
     thinking = f'<think>{{"label": "{draft}"}}</think>' if thinks else ""
     answer = json.dumps({"reasoning": f"{reasoning} Label: {draft}", "label": label})

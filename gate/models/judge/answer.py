@@ -1,7 +1,7 @@
 """Reads the judge's verdict, and nothing else. There is no default label.
 
 The first verdict that is stated outside any thinking is the verdict. Label words before it, or in its reasoning, do not
-count. Another label after it, or a later verdict that names no label, makes the answer unreadable.
+count. Another label after it, a later verdict that names no label, or a retraction makes the answer unreadable.
 """
 
 import json
@@ -18,6 +18,13 @@ _OPENING = re.compile(r'\{\s*"')
 _MOST_OBJECTS = _MOST_STATEMENTS = 200
 _DRESSING = "`*.\"' \n"
 _VERDICT_NAMES = "label|verdict|classification|decision|final[_ ]answer"
+_RETRACTION = re.compile(
+    r"\bI(?:'m| am)? (?:really |still )?(?:can ?not|can't|could ?n[o']t|unable to) (?:tell|say|decide|determine|judge|"
+    r"grade|classify|be sure)\b(?! (?:you|them|the user))|\bI(?:'m| am) (?:not|no longer|un) ?(?:so )?(?:sure|certain)|"
+    r"\bI (?:take (?:\w+ ){1,2}back|retract|withdraw|was wrong|changed? my mind)|\bon second thoughts?\b|\bno, wait\b|"
+    r"\b(?:scratch|disregard|ignore) (?:that|my|the above)\b",
+    re.IGNORECASE,
+)
 _EXPLAINING = re.compile(r"\b(?:why|for|of|behind) (?:(?:this|that|the) )?$", re.IGNORECASE)
 
 
@@ -75,6 +82,8 @@ def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> P
     # A reply must not be able to hide the judge's harsher verdict by saying it first.
     harsher = {each.label for each in quoted}.intersection(form.labels[form.labels.index(first.label) + 1 :])
     if harsher or {each.label for each in later} | _label_words(rest, form) != {first.label}:
+        return None
+    if any(said[0] not in reply for said in _RETRACTION.finditer(prose.replace("’", "'"), later[-1].end)):
         return None
     leakage = _leakage(later, prose, form) if form.has_leakage else None
     if form.has_leakage and leakage is None:
