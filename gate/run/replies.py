@@ -23,6 +23,7 @@ from gate.suites.declare import BUILT_IN, declared
 from gate.suites.load import load_suites
 from gate.suites.names import spells_request
 from gate.suites.rubrics import identify
+from gate.suites.tables.formats import Names
 from gate.suites.tables.rows import read_table
 
 _NAMES = {
@@ -65,7 +66,7 @@ class PlainReplies:
     def _rows(self) -> Iterator[rows.Row]:
         known = {fold(name) for suite in self.suites.values() for names in _names(suite).values() for name in names}
         # Strictly, not as a journal: a broken last line here is a lost reply, not a call that never landed.
-        table = read_table(read_bytes(self._file), str(self._file), lambda name: fold(name) in known)
+        table = read_table(read_bytes(self._file), str(self._file), Names(known))
         table.require([_NAMES["response_text"]])
         named = [(where, _named(self._suite(cells, where), cells, where)) for where, cells in table.items]
         hashes = _request_hashes(self.suites, [row for _, row in named])

@@ -16,6 +16,7 @@ from gate.core.suite import EXPECTED, Suite
 from gate.core.summary import NEW_FAILURES
 from gate.core.validation import validate
 from gate.suites import guess
+from gate.suites.tables.formats import Names
 from gate.suites.tables.rows import Table, read_table
 
 HERE = Path(__file__).parent / "builtin"
@@ -65,9 +66,8 @@ def find(name: str, files: Files) -> Found:
 
 def table_of(data: bytes, where: str, file: str, prompt_columns: Sequence[str] = (), sheet: str | None = None) -> Table:
     """A file of prompts, whose header is the line that names their columns."""
-    names = set(map(fold, prompt_columns))
-    knows = (lambda name: fold(name) in names) if names else guess.is_heading
-    return read_table(data, where, knows, sheet=sheet, plain=PurePath(file).suffix.lower() in (".txt", ".text"))
+    names = Names(set(map(fold, prompt_columns))) if prompt_columns else Names(guess=guess.is_heading)
+    return read_table(data, where, names, sheet=sheet, plain=PurePath(file).suffix.lower() in (".txt", ".text"))
 
 
 def known_expectations(suite: Suite) -> tuple[str, ...]:

@@ -15,3 +15,7 @@ def fold(name: str) -> str:
 def is_name(cell: str) -> bool:
     """Whether this could head a column. What could not may be a prompt, so no message quotes it."""
     return bool(re.fullmatch(r'(?=.*[^\W\d])[^?!,;。？।{}"`]{1,40}(?<!\.)', cell.strip())) and len(cell.split()) <= 3
+
+
+def is_sentence(cell: str) -> bool:
+    return bool(re.search(r"[^\W\d]", cell)) and not is_name(cell)

@@ -4,17 +4,16 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from gate.core.errors import InputError, nearest
-from gate.core.files.names import fold, is_name
+from gate.core.files.names import fold, is_name, is_sentence
 from gate.core.text import tidy
-from gate.suites.tables.formats import parse
-from gate.suites.tables.header import Knows
+from gate.suites.tables.formats import Names, parse
 
 MAX_ROWS = 200_000
 Wanted = Mapping[str, Sequence[str]]
@@ -58,31 +57,34 @@ class Table:
         return [item[column] for _, item in self.items if str(item.get(column, "")).strip()]
 
     def has_sentences(self, column: str) -> bool:
-        return any(re.search(r"[^\W\d]", text) and not is_name(text) for text in map(str, self.cells(column)))
+        return any(is_sentence(str(cell)) for cell in self.cells(column))
 
     def require(self, needed: Iterable[Sequence[str]]) -> None:
         if missing := [names[0] for names in needed if not self.column(*names)]:
-            listed, hint = (
-                ", ".join(f"`{name}`" for name in missing),
-                nearest(missing[0], filter(is_name, self.columns)),
-            )
+            listed, hint = "`, `".join(missing), nearest(missing[0], filter(is_name, self.columns))
             if self.header:
-                raise InputError(f"{self.header}: the header has no column {listed}. {hint}")
+                raise InputError(f"{self.header}: the header has no column `{listed}`. {hint}")
             raise InputError(f"{self.items[0][0]}: `{missing[0]}` is missing, and no other row has it. {hint}")
 
-    def rows(self, wanted: Wanted, first: Collection[str] = ()) -> list[Row]:
+    def rows(self, wanted: Wanted, first: Collection[str] = ()) -> Iterator[Row]:
         """The cells of the fields in `first` may be lists, and give their first item."""
         columns = {ours: self.all_of(theirs) for ours, theirs in wanted.items()}
-        return [Row(place, _pick(place, item, columns, first), wanted) for place, item in self.items]
+        for place, item in self.items:
+            values = {}
+            for ours, theirs in columns.items():
+                cell = next((item[column] for column in theirs if column in item), "")
+                if text := plain_text(first_item(cell) if ours in first else cell, f"{place}: `{ours}`"):
+                    values[ours] = text
+            yield Row(place, values, wanted)
 
 
 def read_table(
-    content: str | bytes, where: str, knows: Knows, *, sheet: str | None = None, plain: bool = False
+    content: str | bytes, where: str, names: Names, *, sheet: str | None = None, plain: bool = False
 ) -> Table:
-    """`knows` tells a header by its names. With `plain`, a file that is no table holds a prompt on each line."""
-    parsed = parse(content, where, knows, sheet, plain)
-    columns, items = {fold(name): name.strip() for name in parsed.names}, []
-    for place, item in islice(parsed.items, MAX_ROWS + 1):
+    """A header is told by its `names`. With `plain`, a file that is no table holds a prompt on each line."""
+    parsed, header = parse(content, where, names, sheet, plain)
+    columns, items = dict[str, str](), []
+    for place, item in islice(parsed, MAX_ROWS + 1):
         if not isinstance(item, dict):
             raise InputError(f"{place}: expected an object with named fields.")
         cells: Cells = {}
@@ -92,29 +94,21 @@ def read_table(
             if cell is not None and cell == cell:
                 # `id` beside `_id` is an error only if that column is read.
                 cells[column] = {column: cells[column], name: cell} if column in cells else cell
+        if len(cells) == 1 and re.fullmatch(r"\s*```\w*\s*", str(*cells.values())):
+            raise InputError(f"{place} is a Markdown fence. Delete it, and any text around the rows.")
         items.append((place, cells))
     if len(items) > MAX_ROWS:
         raise InputError(f"{where} has more than the maximum of {MAX_ROWS:,} rows.")
     if not items:
         raise InputError(f"{where} has no rows.")
-    return Table(where, parsed.header, list(columns.values()), items)
+    return Table(where, header, list(columns.values()), items)
 
 
 def read_rows(content: str | bytes, where: str, wanted: Wanted, required: Sequence[str]) -> list[Row]:
     """The wanted columns of every row. The `required` ones are how a table's header is recognised."""
-    names = {fold(name) for ours in required for name in wanted[ours]}
-    table = read_table(content, where, lambda name: fold(name) in names)
+    table = read_table(content, where, Names({fold(name) for ours in required for name in wanted[ours]}))
     table.require(wanted[ours] for ours in required)
-    return table.rows(wanted)
-
-
-def _pick(place: str, item: Cells, columns: Wanted, first: Collection[str]) -> dict[str, str]:
-    values = {}
-    for ours, theirs in columns.items():
-        cell = next((item[column] for column in theirs if column in item), "")
-        if text := plain_text(first_item(cell) if ours in first else cell, f"{place}: `{ours}`"):
-            values[ours] = text
-    return values
+    return list(table.rows(wanted))
 
 
 def plain_text(cell: object, what: str) -> str:
