@@ -1,6 +1,7 @@
 """False alarms, power and cost of the product's own verdict: `make bench-verdict`."""
 
 import argparse
+import gc
 import os
 import re
 import sys
@@ -112,6 +113,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--only", default="", help="A pattern for the rows to run, as in 'paper [+]5'.")
     options = parser.parse_args()
+    gc.set_threshold(50_000)
     if not real.FOLDER.is_dir():
         print(f"The rows on real labels are left out: {real.FOLDER} is absent.")
     chosen = [n for n, s in enumerate(_scenarios()) if re.search(options.only, f"{s.table} {s.name} {s.limit}")]

@@ -25,12 +25,7 @@ Unpaired = Literal["text_changed", "not_in_baseline", "lost_in_baseline", "corre
 
 def comparable(record: Record, baseline: Sequence[Labels]) -> list[Record]:
     """The baseline's labelled records of the same prompt, unless the prompt's text has changed."""
-    return [old for run in baseline if (old := _same_prompt(record, run)) and old.label]
-
-
-def _same_prompt(record: Record, run: Labels) -> Record | None:
-    old = run.get(record.key)
-    return old if old is None or old.prompt_hash == record.prompt_hash or not text_changed(record, old) else None
+    return [old for run in baseline if (old := run.get(record.key)) and old.label and not text_changed(record, old)]
 
 
 def text_changed(record: Record, old: Record) -> bool:
@@ -74,7 +69,15 @@ class PairedLabels:
 
     @cached_property
     def old_runs(self) -> list[list[Record | None]]:
-        return [[_same_prompt(record, run) for record in self.records] for run in self._baseline]
+        """For each old run, its record of each row's prompt, unless the text has changed."""
+        keys = [record.key for record in self.records]
+        return [
+            [
+                None if old and old.prompt_hash != new.prompt_hash and text_changed(new, old) else old
+                for new, old in zip(self.records, map(run.get, keys), strict=True)
+            ]
+            for run in self._baseline
+        ]
 
     @cached_property
     def _outcomes(self) -> tuple[NDArray[np.intp], list[_Outcome]]:

@@ -71,10 +71,13 @@ def _open(evaluation: Evaluation, name: str, worst: WorstCase) -> Iterator[Metri
     if not rules.excuses(key) and (shift := scope.shift(key)) and shift.size >= max(rules.margin, rules.tolerance):
         yield key
     # Without this, a rise in one condition or category would often slip through.
-    for slices in (False, True):
-        for shift in regression.shifts(evaluation, scope, slices=slices):
-            if shift.tally.exceeds(budget.LEANING, rules.tolerance) and not scope.table.suite.is_gap(shift.key.name):
-                yield shift.key
+    for shift in (*regression.shifts(evaluation, scope, slices=False), *regression.shifts(evaluation, scope, slices=True)):
+        if _leans(shift, rules.tolerance) and _leans(shift, rules.tolerance + worst.by_chance(shift.key)):
+            yield shift.key
+
+
+def _leans(shift: Shift, allowed: float) -> bool:
+    return shift.tally.exceeds(budget.LEANING, allowed) and not shift.table.suite.is_gap(shift.key.name)
 
 
 def headline_tests(evaluation: Evaluation) -> int:
