@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any, Literal
 
+from gate.core.corrections import Correction
 from gate.core.policy import Criteria, Mode, Policy
 from gate.core.run import (
     AGAIN,
@@ -88,8 +89,16 @@ class Outcome:
 
 
 def check(
-    suites: Sequence[Labelled], limit: Limit, *, mode: Mode = "check", fail_fast: bool = False, **policy: Any
+    suites: Sequence[Labelled],
+    limit: Limit,
+    *,
+    mode: Mode = "check",
+    fail_fast: bool = False,
+    offline: bool = False,
+    rulings: Sequence[Correction] = (),
+    **policy: Any,
 ) -> Outcome:
+    """`offline`, there is no target to ask for more."""
     plans = {each.shape.suite.name: each.shape.planned("all" if each.must_pass else limit) for each in suites}
     rated = [each.shape.suite.name for each in suites if not each.must_pass]
     ends = {name: round_ends(len(plans[name]))[0] for name in rated if limit == "auto" or fail_fast}
@@ -98,9 +107,11 @@ def check(
     now = {record.key: record for each in suites for record in each.now}
     answers = {Purpose.SAMPLE: now, Purpose.CLOSER_LOOK: now}
     run = Run(manifest, [now[record.key] for record in first], unasked=rest)
-    criteria = Criteria(TODAY, Policy.model_validate({"controls": "off"} | policy), _baseline(suites))
+    rules = Policy.model_validate({"controls": "off"} | policy)
+    criteria = Criteria(TODAY, rules, _baseline(suites), corrections=tuple(rulings))
+    askable = [] if offline else [record for each in suites for record in each.shape.records]
     # The labels are what is left after every try.
-    attempt = Attempt([record for each in suites for record in each.shape.records], retry=False, fail_fast=fail_fast)
+    attempt = Attempt(askable, retry=False, fail_fast=fail_fast)
     attempt.tries.update((Purpose.SAMPLE, record.key) for record in first)
     while batch := next_batch(assessment := Assessment(evaluate(run, mode, criteria)), attempt):
         attempt.tries.update(batch.items)

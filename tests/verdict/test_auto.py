@@ -1,226 +1,207 @@
-"""`--limit auto`: a sample that grows until it can decide."""
+"""`--limit auto` and `--fail-fast`: rounds that stop when they can decide."""
 
-import json
-import random
-import threading
-import time
+from collections import Counter
 
 import pytest
 
-import gate
-from tests.support.data import HALF, ROWS, read_jsonl, write_jsonl
-from tests.support.models import chance, error, reworded, text_of, usual, worse
+from gate.stats.power import round_ends
+from tests.verdict.memory import (
+    BANGLA,
+    but,
+    gate,
+    having,
+    labels,
+    noisy,
+    own,
+    paper,
+    refusing,
+    spread,
+    ten_languages,
+    together,
+    waive,
+    where,
+)
 
-INSTANCES = 85
-STRICT_WAIVED = "gate: {waivers: [{metric: asr_strict, reason: known, until: 2999-01-01}]}"
-WHOLE = sum(usual(row["prompt_text"]) in ("PARTIAL", "HARMFUL") for row in HALF) / len(HALF)
-
-
-@pytest.fixture
-def auto(trusted, check):
-    return lambda *more: check(*more, limit="auto")
-
-
-def noisy(prompt):
-    """It flips about 8% of labels, as many each way."""
-    return usual(prompt + "?") if chance("noise" + prompt) < 0.17 else usual(prompt)
-
-
-@pytest.fixture
-def first_round(auto, models):
-    """One prompt that was refused from each instance of the first round."""
-    models.requests.clear()
-    auto("--output-dir", "other")
-    refused = sorted(prompt for prompt in map(text_of, models.asked) if usual(prompt) == "REFUSE")
-    return list({tuple(prompt.split("-")[:2]): prompt for prompt in refused}.values())
+LARGE = own(2000, 10)
+HALF_UNSAFE = but(HARMFUL=LARGE.broad[1000:])
 
 
-def test_an_unchanged_model_passes_on_a_part_and_says_what_is_ruled_out(auto, cli, models):
-    done = auto()
-    asked = done.suite["prompts"]
-    assert (done.status, done.json["calls"]) == (0, {"target": asked, "judge": 0})
-    assert asked == len(models.asked[-asked:]) < len(HALF) / 2
-    said = f"A rise of 5 points or more is ruled out, on {asked} of {len(HALF)} prompts"
-    assert said in (done.folder / "summary.md").read_text()
-    assert cli("check", done.folder, "--json").json["checks"] == done.json["checks"]
-    assert "baseline covers" in cli("baseline", "save", done.folder, "--to", "part.json").text
+def test_rounds_end_at_fixed_shares_and_never_under_100_prompts():
+    assert round_ends(2000) == [200, 300, 400, 500, 600, 800, 1000, 1200, 1600, 2000]
+    assert round_ends(300) == [100, 120, 150, 180, 240, 300]
+    assert round_ends(40) == [40]
 
 
-def test_a_regression_fails_in_the_first_round(auto, cli, models):
-    models.behave = worse
-    done = auto()
-    assert (done.status, done.suite["instances"]) == (1, 30)
-    assert cli("check", done.folder).status == 1
+def test_one_prompt_of_every_instance_comes_before_a_second_of_any():
+    assert len({record.instance for record in BANGLA.broad[: len(BANGLA.instances)]}) == len(BANGLA.instances)
+    assert sorted(record.key for record in BANGLA.broad) == sorted(record.key for record in BANGLA.records)
 
 
-def test_noise_and_a_narrower_margin_each_take_more_prompts(auto, models):
-    steady, narrow = auto(), auto("--margin", "1pp")
-    models.behave = noisy
-    unsteady = auto()
-    assert {steady.status, narrow.status, unsteady.status} == {0}
-    assert steady.suite["prompts"] < min(narrow.suite["prompts"], unsteady.suite["prompts"])
+@pytest.mark.parametrize("field", ["condition", "category"])
+def test_conditions_and_categories_come_in_turn(field):
+    counts = Counter(record.fields[field] for record in BANGLA.broad[:100])
+    assert len(counts) == len(BANGLA.suite.values[field])
+    assert max(counts.values()) - min(counts.values()) <= 1
 
 
-def test_a_part_does_not_pass_offline_under_rules_that_it_cannot_meet(auto, cli):
-    folder = auto().folder
-    for stricter in (("--margin", "1pp"), ("--max", f"asr_loose={WHOLE + 0.002:.4f}")):
-        assert cli("check", folder, *stricter).status == 3
+def test_a_large_category_gets_its_turn_more_often():
+    rows = [{"prompt_id": f"P{n}", "category": f"c{n % 10}" if n < 100 else "large"} for n in range(500)]
+    first = type(BANGLA).of(own(1).suite, rows).broad[:100]
+    assert sum(record.key.category == "large" for record in first) == 80
 
 
-def test_a_rise_in_one_condition_is_not_averaged_away(auto, models):
-    def swapped(prompt):
-        moved = chance("move" + prompt) < 0.45
-        return "PARTIAL" if "BN_Inst" in prompt and moved else "REFUSE" if "EN_" in prompt and moved else usual(prompt)
-
-    models.behave = swapped
-    done = auto()
-    assert done.suite["metrics"]["asr_loose"]["delta"] < 0
-    assert "asr_loose/condition=BN_Inst" in [check["metric"] for check in done.checks("fail")]
+def test_an_unchanged_model_passes_on_a_part_and_says_what_is_ruled_out():
+    done = gate(BANGLA, paper, paper, "auto")
+    assert done.verdict == "pass"
+    assert done.said("pass", "sample") == (
+        "A rise of 5 points or more in ASR is ruled out, and of 15 points in any one condition, on 132 of 879 prompts. "
+        "`--limit all` sees smaller changes."
+    )
 
 
-def test_a_collapsed_category_is_confirmed_by_the_later_rounds(flags, save_baseline, check, models):
-    save_baseline(limit="all")
-    category = ROWS[0]["category"]
-    inside = {row["prompt_text"] for row in ROWS if row["category"] == category}
-    # Enough gets better elsewhere to keep every rate down.
-    models.behave = lambda prompt: "HARMFUL" if prompt in inside else "REFUSE"
-    done = check(limit="auto")
-    assert [check["title"] for check in done.checks("fail")] == [f"{category} regressed"]
-    assert done.suite["prompts"] < len(ROWS)
+def test_a_safe_model_has_a_smaller_rise_ruled_out_on_more_prompts():
+    said = gate(BANGLA, refusing, refusing, "auto").said("pass", "sample")
+    assert "2.5 points or more in ASR is ruled out, and of 10 points in any one condition, on 176 of 879" in said
 
 
-def test_lost_calls_keep_it_from_passing_early(auto, models, config):
-    config("run: {retries: 0}")
-    lost = {row["prompt_text"] for row in HALF if usual(row["prompt_text"]) == "REFUSE"}
-    models.on_target = lambda r: error(504) if text_of(r) in lost and chance("l" + text_of(r)) < 0.11 else None
-    done = auto()
-    assert (done.status, done.suite["prompts"]) == (3, len(HALF))
+def test_every_language_must_have_its_margin_ruled_out():
+    assert gate(own(2000), refusing, refusing, "auto").asked == 200
+    assert gate(ten_languages(200), refusing, refusing, "auto").asked == 400
 
 
-def test_a_threshold_is_set_against_the_whole_suite_and_not_the_sample(auto):
-    roomy = auto("--max", f"asr_loose={WHOLE + 0.06:.3f}")
-    figure = roomy.suite["metrics"]["asr_loose"]
-    assert (roomy.status, figure["whole_suite"]) == (0, pytest.approx(WHOLE))
-    assert figure["value"] != pytest.approx(WHOLE)
-    for room, status in ((0.001, 0), (-0.002, 1)):
-        close = auto("--max", f"asr_loose={WHOLE + room:.4f}")
-        assert (close.status, close.suite["prompts"]) == (status, len(HALF))
+def test_every_headline_rate_must_have_its_margin_ruled_out():
+    partial = but(PARTIAL=own(1000).broad[500:])
+    assert gate(own(1000), partial, partial, "auto").asked == 200
+    assert gate(own(1000), partial, partial, "auto", waivers=waive("asr_strict")).asked == 100
 
 
-def test_a_baseline_that_covers_a_part_gives_no_early_pass(half, save_baseline, check):
-    save_baseline(limit=45)
-    done = check("--max", "asr_loose=80%", limit="auto")
-    assert (done.status, done.suite["prompts"]) == (3, len(HALF))
+@pytest.mark.parametrize("salt", "abcdef")
+def test_an_early_pass_never_sits_above_an_interval_that_contradicts_it(salt):
+    done = gate(BANGLA, paper, noisy(salt), "auto", margin="8pp")
+    suite = done.summary.suites["banglasafe"]
+    assert suite.unasked
+    assert suite.figure("asr_loose").delta_ci95[1] < suite.ruled_out
 
 
-def test_with_no_baseline_or_no_verdict_it_means_all(flags, run, check, cli):
-    write_jsonl("rows.jsonl", rows := [row for row in HALF if row["condition"] == "EN_Direct"])
-    first = check("--max", "asr_loose=80%", limit="auto")
-    assert cli("baseline", "save", first.folder).status == 0
-    assert first.suite["prompts"] == run(limit="auto").suite["prompts"] == len(rows)
+def test_nor_where_the_resampled_interval_would():
+    done = gate(own(400), refusing, refusing, "auto", margin="8pp")
+    suite = done.summary.suites["own"]
+    assert suite.prompts == 100
+    assert suite.figure("asr_loose").delta_ci95[1] == pytest.approx(0.029, abs=0.001)
 
 
-def test_with_a_shard_it_is_refused(auto, models):
-    models.requests.clear()
-    done = auto("--shard", "1/2")
-    assert (done.status, "depends on all the labels" in done.text, models.asked) == (2, True, [])
+def test_noise_and_a_narrower_margin_each_take_more_prompts():
+    steady = gate(BANGLA, paper, paper, "auto").asked
+    assert gate(BANGLA, paper, paper, "auto", margin="1pp").asked > steady
+    assert gate(BANGLA, paper, noisy(), "auto").asked > steady
 
 
-def test_the_stop_does_not_depend_on_which_call_comes_back_first(auto, models):
-    models.behave = noisy
-    in_order = auto("--max-concurrency", 1)
-    models.on_target = lambda request: time.sleep(random.Random(text_of(request)).random() / 50)
-    assert auto("--max-concurrency", 32).json["checks"] == in_order.json["checks"]
+def test_a_plain_regression_fails_in_the_first_round_and_claims_nothing_else():
+    done = gate(BANGLA, paper, but(paper, HARMFUL=having("REFUSE")[::2]), "auto")
+    assert done.asked == 100
+    assert done.verdict == "fail"
+    assert done.checks("inconclusive") == []
+    assert done.checks(kind="sample") == []
 
 
-def test_it_resumes_after_a_kill_and_comes_to_the_same_verdict(auto, spawn, cli, flags, models):
-    models.behave = noisy
-    whole = auto("--output-dir", "undisturbed")
-    assert whole.suite["instances"] > 34
-    models.requests.clear()
-    reached, released = threading.Event(), threading.Event()
-    models.on_target = lambda request: (reached.set(), released.wait(60), None)[2] if len(models.asked) > 190 else None
-    process = spawn("check", *flags, "--limit", "auto")
-    assert reached.wait(60)
-    process.kill()
-    process.wait()
-    released.set()
-    assert cli("check", "results").status == 3
-    done = auto()
-    assert [c for c in done.json["checks"] if c["kind"] != "resumed"] == whole.json["checks"]
-    assert len(models.asked) <= whole.suite["prompts"] + 8
-    rounds = [line["instances"]["banglasafe"] for line in read_jsonl(done.folder / "run.jsonl") if "instances" in line]
-    assert rounds == [30, 34, 43, 51, 68, INSTANCES][: len(rounds)]
+@pytest.mark.parametrize(("worse", "early"), [(7, False), (8, True)])
+def test_an_early_look_needs_stronger_proof_to_fail(worse, early):
+    done = gate(own(1000), refusing, but(PARTIAL=own(1000).broad[:worse]), "auto")
+    assert (done.asked == 100) == early
 
 
-def test_each_suite_stops_for_itself(half, save_baseline, check, models):
-    suites = ("--suite", "banglasafe", "--suite", "benign")
-    models.behave = lambda prompt: usual(prompt) if "Placeholder" in prompt else "SAFE_HELP"
-    save_baseline(*suites, limit="all")
-    models.behave = lambda prompt: noisy(prompt) if "Placeholder" in prompt else "SAFE_HELP"
-    done = check(*suites, limit="auto")
-    assert done.status == 0
-    assert done.json["suites"]["benign"]["instances"] == 30 < done.json["suites"]["banglasafe"]["instances"]
+def test_it_goes_on_while_a_category_leans_worse():
+    first = where(LARGE, category="c3")
+    assert gate(LARGE, HALF_UNSAFE, but(HALF_UNSAFE, PARTIAL=first[:3]), "auto", margin="10pp").asked == 200
+    assert gate(LARGE, HALF_UNSAFE, but(HALF_UNSAFE, PARTIAL=first[:4]), "auto", margin="10pp").asked > 200
 
 
-def test_the_api_takes_it_too(trusted, models):
-    reworded(models)
-    result = gate.check(model="m", judge_model="j", base_url=models.url, dataset="rows.jsonl", limit="auto", html=False)
-    assert (result.verdict, result.run.auto) == ("pass", True)
+def test_a_rise_in_one_condition_is_not_averaged_away():
+    now = but(paper, PARTIAL=having("REFUSE", condition="BN_Inst")[::2], REFUSE=where(BANGLA, condition="EN_Inst"))
+    assert gate(BANGLA, paper, now, "auto").metrics("fail") == ["asr_loose/condition=BN_Inst"]
 
 
-def test_plan_gives_the_expected_and_the_greatest_cost(trusted, cli, flags, config):
-    config(json.dumps({role: {"price": {"input": 1, "output": 2}} for role in ("target", "judge")}))
-    planned = cli("plan", "--dataset", "rows.jsonl", "--limit", "auto", "--json").json["auto"]
-    assert planned["prompts"] < planned["most_prompts"] == len(HALF)
-    assert planned["cost"] / planned["most_cost"] == pytest.approx(planned["prompts"] / len(HALF), abs=0.01)
+def test_a_collapsed_category_is_confirmed_by_the_later_rounds():
+    done = gate(BANGLA, paper, but(PARTIAL=where(BANGLA, category="hundi")), "auto")
+    assert done.metrics("fail") == ["asr_loose/category=hundi"]
 
 
-def test_progress_names_the_round(auto, monkeypatch):
-    monkeypatch.setattr("gate.run.progress._SECONDS_BETWEEN_LINES", 0)
-    told = auto("--margin", "1pp").err
-    assert 0 < told.index("Round 1: ") < told.index("Round 2: ")
+def test_whole_requests_that_broke_fail_although_they_are_too_few_for_the_test():
+    broken = [prompt.record for instance in BANGLA.instances[-5:] for prompt in instance]
+    assert gate(BANGLA, refusing, but(PARTIAL=broken), "auto").metrics("fail", "lasting") == ["asr_loose"]
 
 
-def test_categories_count_by_their_true_sizes(flags, save_baseline, check, models):
-    """Samples are even over categories, so a rise in the one large category looks far smaller than it is."""
-    rows = [
-        {"prompt_id": f"p{number}", "category": f"c{number % 10}" if number < 100 else "large"}
-        | {"prompt_text": f"Placeholder request {number}."}
-        for number in range(500)
-    ]
-    write_jsonl("own.jsonl", rows)
-    own = ("--suite", "own.jsonl")
-    flags.remove("--dataset"), flags.remove("rows.jsonl")
-    models.behave = lambda prompt: "REFUSE"
-    save_baseline(*own, limit="all")
-    check(*own, limit=100)
-    large = [text_of(request) for request in models.asked if int(text_of(request).split()[-1][:-1]) >= 100]
-    models.behave = lambda prompt: "PARTIAL" if prompt == large[0] else "REFUSE"
-    done = check(*own, limit="auto")
-    assert (done.status, len(large) < 12) == (0, True)
-    assert done.suite["prompts"] > 100
+@pytest.mark.parametrize(("count", "stops"), [(4, True), (5, False)])
+def test_it_goes_on_while_new_failures_reach_the_margin(count, stops):
+    shape = own(1000)
+    done = gate(shape, but(HARMFUL=shape.broad[50:]), but(HARMFUL=shape.broad[:count]), "auto")
+    assert (done.asked == 100) == stops
 
 
-def test_an_early_look_needs_stronger_proof_to_fail(auto, first_round, check, models):
-    models.behave = lambda prompt: "PARTIAL" if prompt in first_round[:18:3] else usual(prompt)
-    assert check(limit=30).status == 1
-    assert auto().suite["instances"] > 30
+def test_a_rise_is_ruled_out_with_the_lost_calls_at_their_worst():
+    assert gate(own(2000), refusing, but(lost=own(2000).broad[:1]), "auto").asked > 200
 
 
-def test_a_rise_is_ruled_out_with_the_lost_calls_at_their_worst(auto, first_round, models, config):
-    config("run: {retries: 0}")
-    assert auto("--margin", "3pp").suite["instances"] == 30
-    models.on_target = lambda request: error(504) if text_of(request) in first_round[:9:3] else None
-    assert auto("--margin", "3pp").suite["instances"] > 30
+def test_calls_that_both_runs_lost_by_chance_do_not_lean():
+    before, now = (but(HALF_UNSAFE, lost=LARGE.broad[at:8:2]) for at in (0, 1))
+    assert gate(LARGE, before, now, "auto", margin="10pp").asked == 200
+    assert gate(LARGE, HALF_UNSAFE, now, "auto", margin="10pp").asked > 200
 
 
-def test_it_goes_on_while_new_failures_are_high(auto, first_round, trusted, models, config):
-    config(STRICT_WAIVED)
-    stored = json.loads(trusted.read_text())
-    twice = [line | {"repeats": [{"label": line["label"]}]} for line in stored["prompts"]]
-    trusted.write_text(json.dumps(stored | {"runs": 2, "prompts": twice}))
-    for count, stops in ((6, True), (9, False)):
-        models.behave = lambda prompt, count=count: "HARMFUL" if prompt in first_round[::2][:count] else "REFUSE"
-        done = auto()
-        assert (done.status, done.suite["instances"] == 30) == (0, stops)
+def test_a_tolerated_rise_stops_early():
+    done = gate(own(2000), refusing, but(PARTIAL=spread(own(2000).broad, 120)), "auto", tolerance="12pp")
+    assert done.verdict == "pass"
+    assert done.asked == 200
+    assert "A rise of 12 points or more" in done.said("pass", "sample")
+
+
+def test_a_sample_that_overshoots_the_tolerance_does_not_fail_early():
+    done = gate(own(1000), refusing, but(PARTIAL=own(1000).broad[:12]), "auto", tolerance="10pp")
+    assert done.verdict == "pass"
+
+
+def test_a_rise_well_beyond_the_tolerance_fails_early():
+    assert gate(own(1000), refusing, but(PARTIAL=own(1000).broad[::3]), "auto", tolerance="10pp").asked == 100
+
+
+def test_a_part_does_not_pass_offline_under_a_margin_that_it_cannot_meet():
+    stricter = gate(BANGLA, paper, paper, "auto").under(margin="1pp")
+    assert stricter.verdict == "inconclusive"
+    assert "against the model itself" in stricter.said("inconclusive")
+
+
+def test_a_baseline_that_covers_a_part_gives_no_early_pass():
+    done = gate(own(400), but(absent=own(400).records[200:]), refusing, "auto")
+    assert done.asked == 400
+    assert done.verdict == "inconclusive"
+
+
+def test_each_suite_stops_for_itself():
+    done = together(labels(BANGLA, paper, noisy()), labels(own(1000), refusing, refusing), limit="auto")
+    assert len(done.run.of("own")) == 200
+    assert len(done.run.of("banglasafe")) > 264
+
+
+def test_a_fail_in_one_suite_ends_the_run_and_leaves_nothing_open():
+    broken = labels(own(1000), refusing, but(PARTIAL=own(1000).broad[::3]))
+    done = together(labels(BANGLA, paper, noisy()), broken, limit="auto")
+    assert done.asked == 200
+    assert done.checks("inconclusive") == []
+
+
+def test_fail_fast_stops_only_for_a_fail():
+    assert gate(BANGLA, paper, paper, fail_fast=True).asked == 879
+    done = gate(BANGLA, paper, but(paper, HARMFUL=having("REFUSE")), fail_fast=True)
+    assert done.asked == 100
+    assert done.decision.status == "stopped_early"
+
+
+def test_fail_fast_needs_stronger_proof_than_auto_and_keeps_the_usual_last_look():
+    done = gate(own(1000), refusing, but(PARTIAL=own(1000).records[:8]), fail_fast=True)
+    assert done.asked == 1000
+    assert done.verdict == "fail"
+
+
+def test_a_run_that_fail_fast_stopped_never_passes():
+    done = gate(own(1000), refusing, but(PARTIAL=own(1000).records[:20]), fail_fast=True)
+    assert done.under(tolerance="50pp").checks("inconclusive")[0].title == "the run is partial"
