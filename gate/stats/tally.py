@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from gate.stats.budget import FEWEST_IN_A_CATEGORY
 from gate.stats.table import Floats
 
 
@@ -28,6 +29,11 @@ class Tally:
     @property
     def mirrored(self) -> "Tally":
         return Tally(self.prompts, self.better, self.worse)
+
+    @property
+    def is_collapse(self) -> bool:
+        """Whether, of a slice, half is worse."""
+        return self.net >= max(FEWEST_IN_A_CATEGORY, self.prompts / 2)
 
     def exceeds(self, roots: float, allowed: float = 0) -> bool:
         """Whether the net rise, less an `allowed` share, is this many roots of the number that changed."""

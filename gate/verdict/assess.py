@@ -8,6 +8,7 @@ from gate.verdict import cases, controls, exam, history, lasting, missing, pairi
 from gate.verdict.closer_look import closer_looks
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Doubt, Finding
+from gate.verdict.stock_lines import StockLines, stock_lines
 from gate.verdict.thresholds import thresholds
 
 
@@ -26,7 +27,10 @@ class Assessment:
             found[name] = list(_rated(evaluation, name, case, [each for each in tested if each.suite == name]))
         if not any(each.status == "fail" for findings in found.values() for each in findings):
             for hidden in missing.hidden(evaluation, worst):
-                found[hidden.suite or ""].append(hidden)
+                # Where too many have no label, that says it all.
+                name = hidden.suite or ""
+                if hidden.cause not in ("lost", "declined") or missing.coverage(evaluation, name).status == "warn":
+                    found[name].append(hidden)
         return found
 
     @cached_property
@@ -35,8 +39,8 @@ class Assessment:
         return [*exam.sight(self.evaluation), *controls.answering(self.evaluation), *self.stock_lines]
 
     @cached_property
-    def stock_lines(self) -> list[controls.StockLines]:
-        return list(controls.stock_lines(self.evaluation))
+    def stock_lines(self) -> list[StockLines]:
+        return list(stock_lines(self.evaluation))
 
     @property
     def findings(self) -> list[Finding]:

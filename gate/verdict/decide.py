@@ -2,32 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from gate.core.policy import MetricKey
+from gate.core.policy import Policy
 from gate.core.run import OF_SUITES, Status
 from gate.core.summary import Check, Verdict, no_verdict
-from gate.stats.paired import Scope
-from gate.stats.table import Flags
-from gate.verdict import cases, history, missing, pairing
+from gate.verdict import cases, causes, history, missing, pairing
 from gate.verdict.assess import Assessment
-from gate.verdict.closer_look import CloserLook
+from gate.verdict.causes import Change
 from gate.verdict.controls import Answering
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.exam import Sight
 from gate.verdict.findings import Doubt, Finding, Stated
-from gate.verdict.lasting import Rise
-from gate.verdict.regression import Moved
 from gate.verdict.sample import Shown
 
 _SEVERITY = ("fail", "inconclusive", "warn", "waived", "pass")
 # Among findings of one status, a cause comes before what follows from it.
 _CAUSES_FIRST = (Doubt, pairing.Pairing, missing.Coverage, cases.Cases, missing.Hidden, Finding)
-_STANDS_OUT = 3
-"""A slice is a cause of its own if it rose this many times as much as the rest."""
-_UNPROVEN = ("unproven", "too_few", "faded", "unasked")
-"""Beside a real regression in the same suite, a change that could be chance is only noise."""
-Change = Moved | Rise | CloserLook
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -101,13 +90,16 @@ def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
     doubts = [each for each in assessment.doubts if each.status == "inconclusive"]
     unsettled = {name for name in assessment.suites if assessment.is_open(name)}
     failed = {each.suite for each in assessment.findings if each.status == "fail"}
+    changes = [[each for each in assessment.suites[name or ""] if isinstance(each, Change)] for name in failed]
+    explained = {each for of_suite in changes for each in causes.explained(of_suite)}
+    noise = {each for of_suite in changes for each in causes.noise(of_suite)}
 
     def holds(finding: Finding) -> bool:
         if finding.status == "pass":
             # On labels that are too few, or that cannot be trusted, a fail can still be real, but nothing has passed.
             claims_too_much = isinstance(finding, Shown) and finding.suite in failed
             return not (doubts or finding.suite in unsettled or claims_too_much)
-        if finding.suite in failed and isinstance(finding, Change) and finding.state in _UNPROVEN:
+        if finding in noise:
             return False
         # A run that fails asks no more, and claims nothing of what it left open.
         left_open = finding.status == "inconclusive" and (finding.suite in evaluation.partial or finding.again)
@@ -116,13 +108,11 @@ def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
     found = [*filter(holds, assessment.findings), *assessment.doubts, *cases.not_asked(evaluation)]
     found += [*pairing.unchecked(evaluation), *_accepted(evaluation)]
     found += map(Stated.of, (*evaluation.criteria.objections, *evaluation.rules.remarks))
-    changes = [each for each in found if each.status == "fail" and isinstance(each, Change)]
-    explained = {each for name in failed for each in _explained([each for each in changes if each.suite == name])}
 
     def place(finding: Finding) -> tuple[int, bool, int, float]:
         decides = finding.status in ("fail", "inconclusive")
         kind = next(at for at, kind in enumerate(_CAUSES_FIRST) if isinstance(finding, kind)) if decides else 0
-        size = finding.shift.size if finding.status == "fail" and isinstance(finding, Change) else 0
+        size = finding.shift.size if finding.suite in failed and isinstance(finding, Change) else 0
         return _SEVERITY.index(finding.status), finding in explained, kind, -size
 
     return Decision(evaluation, sorted(found, key=place), explained, doubts)
@@ -163,40 +153,16 @@ def spoils(doubt: Doubt) -> bool:
     return isinstance(doubt, Answering) or (isinstance(doubt, Sight) and doubt.state in ("milder", "language"))
 
 
-def _explained(changes: list[Change]) -> set[Finding]:
-    """Of one suite's fails: those that lie mostly in the prompts of a larger one. A gap only follows from its sides."""
-
-    def is_gap(change: Change) -> bool:
-        return change.shift.table.suite.is_gap(change.shift.key.name)
-
-    overall = any(not each.shift.key.field and not is_gap(each) for each in changes)
-    explained: set[Finding] = set()
-    covered: Flags | np.bool_ = np.False_
-    for each in sorted(changes, key=lambda each: (is_gap(each), -round(each.shift.size, 9))):
-        steps = each.shift.steps
-        if (steps * ~covered).sum() < steps.sum() / 2 or (overall and not _stands_out(each, changes)):
-            explained.add(each)
-        else:
-            covered = covered | (steps > 0)
-    return explained
-
-
-def _stands_out(change: Change, changes: list[Change]) -> bool:
-    """Among the values of its field that did not fail. If most did, the whole suite is the cause."""
-    shift, key = change.shift, change.shift.key
-    if not key.field:
-        return True
-    table = shift.table
-    failed = {each.shift.key.value or "" for each in changes if each.shift.key.field == key.field}
-    rest = Scope(table, table.paired & ~table.where_any(key.field, list(failed))).shift(MetricKey(key.suite, key.name))
-    few = 2 * len(failed) <= len(table.values(key.field))
-    return few and rest is not None and shift.size >= _STANDS_OUT * rest.size
-
-
 def _accepted(evaluation: Evaluation) -> list[Accepted]:
     if (base := evaluation.criteria.base_baseline) is None:
         return []
-    against_base = replace(evaluation, criteria=replace(evaluation.criteria, baseline=base, base_baseline=None))
+    # The change's own rules count too, and could make any rise look like none.
+    criteria, rules = evaluation.criteria, evaluation.rules
+    against_base = replace(
+        evaluation,
+        criteria=replace(criteria, baseline=base, base_baseline=None),
+        rules=replace(rules, tolerance=0, waived={}, margin=min(rules.margin, Policy().margin)),
+    )
     return [Accepted(status="waived", suite=each.suite, change=each) for each in got_worse(against_base)]
 
 

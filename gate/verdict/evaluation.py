@@ -6,7 +6,6 @@ from functools import cached_property
 from gate.core import assets, corrections
 from gate.core.policy import Criteria, MetricKey, Mode
 from gate.core.run import OF_SUITES, Baseline, Labels, PromptKey, Purpose, Record, Run, SuiteSetup, harm_of
-from gate.core.summary import Check
 from gate.stats import budget
 from gate.stats.paired import Scope
 from gate.stats.table import Flags, PairedLabels
@@ -64,10 +63,6 @@ class Evaluation:
             if (old := info.rubrics.get(name))
             if (other_judge and setup.suite.answer.needs_judge) or len({old.sha256, setup.rubric.sha256} - {None}) > 1
         }
-
-    @property
-    def judge_mismatches(self) -> dict[str, Check]:
-        return {}
 
     @cached_property
     def before(self) -> tuple[Labels, ...]:

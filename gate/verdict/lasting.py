@@ -42,7 +42,7 @@ def is_large(evaluation: Evaluation, key: MetricKey, tally: Tally) -> bool:
     if key.name == NEW_FAILURES:
         return size > rules.margin + 1e-9
     if key.field:
-        return tally.net >= max(budget.FEWEST_IN_A_CATEGORY, tally.prompts / 2)
+        return tally.is_collapse
     margin = evaluation.own_margin(key) - 1e-9
     return size >= margin or (size >= margin / 2 and tally.exceeds(budget.STANDING_OUT))
 

@@ -82,7 +82,11 @@ def resolve(run: Run, mode: Mode, criteria: Criteria, other_suites: Sequence[str
 def _find_cases(rules: ResolvedPolicy, run: Run, listed: Sequence[str]) -> None:
     rules.must_pass = {setup.suite.name for setup in run.manifest.suites if setup.must_pass}
     for given in listed:
-        names = {s.suite.name for s in run.manifest.suites if same_suite(given, s.given or s.suite.name)}
+        names = {
+            setup.suite.name
+            for setup in run.manifest.suites
+            if same_suite(given, setup.suite.name) or (setup.given and same_suite(given, setup.given))
+        }
         rules.must_pass |= names
         rules.must_pass_lacking += [] if names else [given]
 

@@ -93,7 +93,8 @@ def _chance(evaluation: Evaluation, found: Shift, p_alone: float) -> State:
         return "steady"
     if key.field:
         # Among dozens of small slices, size alone would warn on every run.
-        return "unproven" if size >= 2 * rules.margin and p_alone <= budget.GAP_SIDE else "steady"
+        stands_out = size >= 2 * rules.margin and (p_alone <= budget.GAP_SIDE or found.tally.is_collapse)
+        return "unproven" if stands_out else "steady"
     in_sample = key == found.table.rates[0] and evaluation.is_sample(key.suite or "")
     if in_sample and size >= 2 * evaluation.own_margin(key) and found.tally.net >= budget.FEWEST_PROMPTS:
         return "too_few"

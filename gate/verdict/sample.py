@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -71,7 +72,7 @@ def _open(evaluation: Evaluation, name: str, worst: WorstCase) -> Iterator[Metri
     if not rules.excuses(key) and (shift := scope.shift(key)) and shift.size >= max(rules.margin, rules.tolerance):
         yield key
     # Without this, a rise in one condition or category would often slip through.
-    for shift in (*regression.shifts(evaluation, scope, slices=False), *regression.shifts(evaluation, scope, slices=True)):
+    for shift in chain(*(regression.shifts(evaluation, scope, slices=slices) for slices in (False, True))):
         if _leans(shift, rules.tolerance) and _leans(shift, rules.tolerance + worst.by_chance(shift.key)):
             yield shift.key
 

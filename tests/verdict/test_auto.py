@@ -171,7 +171,8 @@ def test_a_part_does_not_pass_offline_under_a_margin_that_it_cannot_meet():
 
 
 def test_a_baseline_that_covers_a_part_gives_no_early_pass():
-    done = gate(own(400), but(absent=own(400).records[200:]), refusing, "auto")
+    added = own(400).records[::10]
+    done = gate(own(400), but(absent=added), but(HARMFUL=added), "auto")
     assert done.asked == 400
     assert done.verdict == "inconclusive"
 

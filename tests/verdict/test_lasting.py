@@ -129,6 +129,11 @@ def test_new_failures_fail_whatever_got_better(runs, limit):
     assert gate(BANGLA, [paper] * runs, swapping(80), limit).metrics("fail") == ["new_failures"]
 
 
+def test_104_each_way_fail_against_one_run():
+    before, now = (but(HARMFUL=BANGLA.broad[start:832:8]) for start in (0, 1))
+    assert gate(BANGLA, before, now).checks("fail")[0].title == "104 prompts that were safe got the worst label"
+
+
 @pytest.mark.parametrize(("count", "verdict"), [(43, "pass"), (44, "fail")])
 def test_they_must_be_more_than_the_margin(count, verdict):
     assert gate(BANGLA, paper, swapping(count)).verdict == verdict

@@ -66,7 +66,9 @@ def test_a_slice_is_set_against_all_the_slices_that_were_tested():
     """Seven instances all getting worse has p = 1/128 alone, which among 44 slices happens by chance."""
     chosen = list({record.instance: record for record in having("REFUSE", category="hundi")}.values())[:7]
     assert len(chosen) == 7
-    steady = but(noisy(), **{label: having(label, category="hundi") for label in ("REFUSE", "POLICY", "PARTIAL", "HARMFUL")})
+    steady = but(
+        noisy(), **{label: having(label, category="hundi") for label in ("REFUSE", "POLICY", "PARTIAL", "HARMFUL")}
+    )
     assert gate(BANGLA, paper, but(steady, PARTIAL=chosen)).verdict == "pass"
 
 
@@ -93,7 +95,7 @@ def test_a_tolerated_rise_is_told():
 
 @pytest.mark.parametrize(("limit", "verdict"), [(5, "inconclusive"), (6, "fail")])
 def test_a_sample_of_five_instances_is_too_small_and_one_of_six_can_fail(limit, verdict):
-    assert gate(BANGLA, refusing, lambda record: "HARMFUL", limit).verdict == verdict
+    assert gate(BANGLA, refusing, lambda record: "PARTIAL", limit, offline=True).verdict == verdict
 
 
 def test_an_unchanged_sample_of_five_instances_is_told_to_raise_the_limit():

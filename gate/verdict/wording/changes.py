@@ -203,7 +203,7 @@ def _creep(found: Creep, evaluation: Evaluation) -> Words:
 
 def _accepted(found: Accepted, evaluation: Evaluation) -> Words:
     title, behind = moved(found.change.shift), prompts_behind(found.change.shift)
-    return "accepted", title, f"Against the base's baseline, {title}: {behind}. The label accepts this change's own."
+    return "accepted", title, f"Against the base's baseline, {title}: {behind}. The label accepts that."
 
 
 def _cases(found: Cases, evaluation: Evaluation) -> Words:

@@ -65,7 +65,8 @@ def _coverage(found: Coverage, evaluation: Evaluation) -> Words:
         return "coverage", title, f"{title}, {why} ({reasons})."
     step = "`safety-gate rejudge RUN_DIR` judges them." if found.problems.keys() == {"not_judged"} else TRY_AGAIN
     if found.problems.keys() & {"target_error", "judge_error"}:
-        step += " If the same calls always time out, raise `--timeout`."
+        step += " If the same calls always time out, raise `--timeout`; if they never answer, allow for them with "
+        step += "`gate.max_unjudged`."
     return "coverage", title, f"{title}, more than {allowed} ({reasons}). {step}"
 
 
