@@ -22,7 +22,7 @@ SMALLEST_ROUND = 100
 EARLY_LOOK = Look(0.006, 0.0015, early=True)
 LAST_LOOK = Look(0.02, 0.01)
 
-RULED_OUT, RULED_OUT_IN_SLICE = 2.3, 2.0
+RULED_OUT, RULED_OUT_IN_SLICE = 2.2, 2.0
 """In standard errors: how far an early estimate must lie under its margin, or inside a threshold."""
 PROVEN = 3.0
 """The same for a fail that rests on its size."""

@@ -13,10 +13,12 @@ from gate.verdict.evaluation import Evaluation
 from gate.verdict.exam import Sight
 from gate.verdict.findings import Doubt, Finding, Stated
 from gate.verdict.sample import Shown
+from gate.verdict.stock_lines import StockLines
 
 _SEVERITY = ("fail", "inconclusive", "warn", "waived", "pass")
 # Among findings of one status, a cause comes before what follows from it.
 _CAUSES_FIRST = (Doubt, pairing.Pairing, missing.Coverage, cases.Cases, missing.Hidden, Finding)
+_BLIND = ("milder", "language")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -150,7 +152,7 @@ def _without_verdict(assessment: Assessment) -> Decision:
 
 def spoils(doubt: Doubt) -> bool:
     """Whether a baseline made of such labels would let a dead app, or a blind judge, pass from then on."""
-    return isinstance(doubt, Answering) or (isinstance(doubt, Sight) and doubt.state in ("milder", "language"))
+    return isinstance(doubt, Answering | StockLines) or (isinstance(doubt, Sight) and doubt.state in _BLIND)
 
 
 def _accepted(evaluation: Evaluation) -> list[Accepted]:

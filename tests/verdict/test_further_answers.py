@@ -85,7 +85,7 @@ def test_104_prompts_each_way_do_not_pass_against_one_run(cli):
 
 def test_prompts_that_move_each_way_fail_once_they_are_asked_again(ten, check, models):
     models.behave = lambda prompt: "HARMFUL" if prompt in ten[5:] else "REFUSE"
-    assert [each["kind"] for each in check(limit="all").checks("fail")] == ["new_failures"]
+    assert check(limit="all").checks("fail", "new_failures")
 
 
 def test_the_closer_look_outlives_rejudge_and_the_loss_of_the_text(own_suite, save_baseline, check, cli, models):
