@@ -57,12 +57,11 @@ def save(
 def update(as_json: bool, **options: Any) -> int:
     """Ask only the prompts that the baseline lacks or whose text has changed, and drop those that are gone."""
     from gate.reports import command_text
-    from gate.run.job import make_job, read_baseline
+    from gate.run.job import make_job
     from gate.run.update import update_baseline
 
     settings = settings_from(options)
-    job = make_job("compare", settings, read_baseline(settings, required=True))
-    summary, saved = update_baseline(job, Path(settings.config.baseline_file))
+    summary, saved = update_baseline(make_job("compare", settings), Path(settings.config.baseline_file))
     if saved is None:
         return finish(summary, as_json)
     answer(saved, command_text.saved(saved), as_json)

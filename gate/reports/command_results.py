@@ -13,7 +13,8 @@ class Saved(LenientModel):
     warning: str | None = None
     limits: dict[str, dict[str, str]] = {}
     asked: int | None = None
-    """For an update: how many prompts were new or reworded, and how many were gone."""
+    """For an update: how many prompts were new or reworded, how many only renamed, and how many gone."""
+    renamed: int = 0
     dropped: int = 0
 
 

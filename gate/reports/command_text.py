@@ -16,17 +16,24 @@ def as_yaml(data: object) -> str:
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True).rstrip()
 
 
+def _updated(baseline: Saved) -> str:
+    counts = {"asked": baseline.asked, "renamed": baseline.renamed, "dropped": baseline.dropped}
+    if not (done := [f"{verb} {plural(count, 'prompt')}" for verb, count in counts.items() if count]):
+        return f"{baseline.path} is up to date."
+    return f"Updated {baseline.path}: {', '.join(done)}. It now has {baseline.prompts:,}. Commit it."
+
+
 def saved(baseline: Saved) -> str:
+    warning = [wrap(baseline.warning, "Warning: ")] if baseline.warning else []
     if baseline.asked is not None:
-        done = f"asked {plural(baseline.asked, 'new or reworded prompt')}, and dropped {baseline.dropped:,}"
-        return wrap(f"Updated {baseline.path}: {done}. It has {plural(baseline.prompts, 'prompt')}: commit it.")
+        return "\n\n".join([wrap(_updated(baseline)), *warning])
     runs = f" from each of {baseline.runs} runs" if baseline.runs > 1 else ""
     blocks = [f"Saved {plural(baseline.prompts, 'label')}{runs} to {baseline.path}. It holds no text: commit it."]
     blocks += [
         wrap(f"In {name}, {percent(rate)} of labels flip from run to run.")
         for name, rate in baseline.flip_rates.items()
     ]
-    blocks += [wrap(baseline.warning, "Warning: ")] if baseline.warning else []
+    blocks += warning
     advice = wrap(
         "Thresholds are optional. An unchanged model would keep these on the same sample, and with `--limit auto`; "
         "`safety-gate plan --limit N` suggests them for a smaller one."

@@ -41,20 +41,26 @@ def unfit_for_baseline(decision: Decision, status: Status) -> str | None:
 
 def make_baseline(runs: Sequence[Run], criteria: Criteria, *, restart: bool = False) -> Baseline:
     """It keeps the judge's own labels: corrections are applied anew at each check."""
-    new, old = from_runs(runs), criteria.baseline
+    new = from_runs(runs)
     beside_old = [evaluate(run, "compare", replace(criteria, corrections=())) for run in runs]
     values, changes = zip(*map(headline_figures, beside_old), strict=True)
     point = point_of(new.info, new.info.rubrics, _mean(values)).model_copy(
         update={"changes": _mean(changes), "restart": restart}
     )
-    earlier = history_of(old, beside_old[0]) if old else ()
+    earlier = history_of(old, beside_old[0]) if (old := beside_old[0].stored) else ()
     if earlier and all(
         getattr(earlier[-1], name) == getattr(point, name) for name in ("created", "figures", "rubrics")
     ):
         # The same runs saved again are no new step.
         earlier, point = earlier[:-1], earlier[-1].model_copy(update={"restart": restart or earlier[-1].restart})
     flips = {table.suite.name: _flip_rate(table) for table in tables_of(new, runs)} if len(runs) > 1 else {}
-    info = new.info.model_copy(update={"flip_rates": {name: rate for name, rate in flips.items() if rate is not None}})
+    measured = {name: rate for name, rate in flips.items() if rate is not None}
+    # A run that reused every label has not seen what the judge takes.
+    lent = beside_old[0].same_judge
+    tokens = {
+        key: mean for key, mean in (lent.info.tokens if lent else {}).items() if key.split(".")[0] in new.info.rubrics
+    }
+    info = new.info.model_copy(update={"flip_rates": measured, "tokens": tokens | new.info.tokens})
     return replace(new, info=info, history=(*earlier, point))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gate.core import assets
 from gate.core.errors import Inconclusive
 from gate.core.policy import MetricKey
 from gate.core.run import PromptKey, Run
@@ -26,7 +27,8 @@ def compare(paths: Sequence[Path]) -> Comparison:
     rankings = {s.name: _rank(s, runs, keys) for s in suites if (keys := {k for k in shared if k.suite == s.name})}
     for name in rankings:
         setups = [(run.manifest, s) for run in runs.values() for s in run.manifest.suites if s.suite.name == name]
-        if len({(manifest.judge_model, setup.rubric.sha256) for manifest, setup in setups}) > 1:
+        judge = assets.cohort().judge
+        if len({(judge(each.judge_model) or each.judge_model, setup.rubric.sha256) for each, setup in setups}) > 1:
             notes.append(f"The runs of {name} differ in judge or rubric, so a difference may be the judge's.")
     return Comparison(suites=rankings, notes=tuple(notes))
 

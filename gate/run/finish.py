@@ -14,9 +14,7 @@ from gate.store import checks, evidence
 from gate.store.read import RESPONSES
 from gate.verdict.assess import Assessment
 from gate.verdict.decide import Decision, decide
-from gate.verdict.evaluation import Evaluation
-from gate.verdict.summary import Circumstances
-from gate.verdict.summary import summary_of as build_summary
+from gate.verdict.summary import Circumstances, summary_of
 
 SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT = ("summary.json", "summary.md", "report.html", "baseline.json", "junit.xml")
 PUBLISHABLE = (SUMMARY, MARKDOWN, HTML, BASELINE, JUNIT, evidence.FILE)
@@ -37,7 +35,7 @@ def conclude(folder: Path, job: Job, page: Path | None = None) -> Summary:
 
 def summarise_folder(folder: Path, job: Job) -> Summary:
     """The same result, with nothing written."""
-    return build_summary(_decided(folder, job), assets.cohort(), _in_folder(folder, job, Circumstances()))
+    return summary_of(_decided(folder, job), assets.cohort(), _in_folder(folder, job, Circumstances()))
 
 
 def _decided(folder: Path, job: Job) -> Decision:
@@ -53,10 +51,12 @@ def publish(folder: Path, decision: Decision, job: Job, about: Circumstances, pa
     """Writes the reports. One that is not written anew is removed, so that none tells of an older verdict."""
     checked, options, evaluation = job.mode == "check", job.settings.config.run, decision.evaluation
     notes = () if decision.verdict == "fail" else _overturned(checks.log(folder))
-    summary = build_summary(decision, assets.cohort(), replace(_in_folder(folder, job, about), notes=notes))
+    summary = summary_of(decision, assets.cohort(), replace(_in_folder(folder, job, about), notes=notes))
     if checked:
         gaps = {key for suite in summary.suites.values() for key, info in suite.about.items() if info.gap}
-        checks.save(folder, job.criteria, summary.verdict, view.headline(summary)[1], gaps)
+        # A baseline's old keys may spell out requests, so it is kept under this run's.
+        used = replace(evaluation.criteria, baseline=evaluation.stored)
+        checks.save(folder, used, summary.verdict, view.headline(summary)[1], gaps)
     # The log of checks quotes this one's headline, so it joins the summary last.
     log = checks.log(folder)
     summary = summary.model_copy(update={"this_check": log.pop() if checked else None, "earlier_checks": tuple(log)})
@@ -92,7 +92,3 @@ def _has_text(folder: Path) -> bool:
 def keep_evidence(folder: Path, job: Job) -> None:
     if (keys := job.settings.config.run.evidence) and (_has_text(folder) or not (folder / RESPONSES).exists()):
         evidence.write(folder, keys)
-
-
-def summary_of(folder: Path, evaluation: Evaluation) -> Summary:
-    return build_summary(decide(Assessment(evaluation)), assets.cohort(), Circumstances(folder.as_posix(), folder.name))

@@ -1,6 +1,6 @@
 """Settings -> a job; and a run beside what that job sets it against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from gate.suites.declare import BUILT_IN, built_in
 from gate.suites.rubrics import identify
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.policy import resolve
+from gate.verdict.renamed import following
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ def open_run(folder: Path) -> Run:
 
 
 def evaluate(run: Run, mode: Mode, criteria: Criteria) -> Evaluation:
+    if criteria.baseline and criteria.corrections:
+        criteria = replace(criteria, corrections=following(criteria.corrections, criteria.baseline, run))
     return Evaluation(run, mode, criteria, resolve(run, mode, criteria, BUILT_IN))
 
 

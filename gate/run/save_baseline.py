@@ -50,7 +50,8 @@ def save_runs(
     criteria = make_job("measure", settings, _replaced(to)).criteria
     decisions = [decide(Assessment(evaluate(run, "measure", criteria))) for run in runs]
     for folder, run, decision in zip(folders, runs, decisions, strict=True):
-        if reason := unfit_for_baseline(decision, run.status):
+        # What was too much to lose when it ran may be allowed now.
+        if reason := unfit_for_baseline(decision, decision.status if run.status == "incomplete" else run.status):
             raise InputError(f"{folder} cannot become the baseline: {reason}")
     _require_one_model(folders, runs)
     new = make_baseline(runs, criteria, restart=restart)

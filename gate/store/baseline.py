@@ -1,22 +1,35 @@
 """The baseline file: a line for each prompt, with no prompt or reply text."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from gate.core.errors import InputError
 from gate.core.exam import Exam, fold_exams
 from gate.core.files.read import parse_json
 from gate.core.forms import FORMS, LEAKAGE_SCORES
-from gate.core.run import Baseline, BaselineInfo, Controls, Point, PromptKey, Record, RubricId, Run, Tokens, control_key
+from gate.core.run import (
+    Baseline,
+    BaselineInfo,
+    Controls,
+    Point,
+    PromptKey,
+    Record,
+    RubricId,
+    Run,
+    control_key,
+    harm_of,
+)
 from gate.core.suite import EXPECTED
-from gate.core.text import json_line
+from gate.core.text import digest_of, json_line
 from gate.core.validation import LenientModel, refuse_newer, validate
 from gate.store import formats
 
-FORMAT = 2
+FORMAT = 3
 KIND = "safety-gate baseline"
 _ONE_A_LINE = ("history", "exams", "controls", "prompts")
+_PLACES = 100
+"""A file has at least this many lines that an update can put its own before, so that two branches seldom choose the same."""
 
 
 class _Outcome(LenientModel):
@@ -41,6 +54,14 @@ class _Line(_Outcome):
     prompt_sha256: str | None = None
     repeats: tuple[_Outcome, ...] = ()
     """The outcomes of the second run and those after it."""
+    updated: bool = False
+    rubric: RubricId | None = None
+    exams: tuple[Exam, ...] = ()
+    """What an update adds to the head of the file. It stands here, where another branch's update cannot meet it."""
+
+    @property
+    def key(self) -> PromptKey:
+        return PromptKey(self.suite, self.category, self.id, self.variant)
 
 
 class _File(BaselineInfo):
@@ -60,18 +81,9 @@ def info_of(runs: Sequence[Run]) -> BaselineInfo:
         rubrics={setup.suite.name: setup.rubric for setup in manifest.suites},
         datasets={setup.suite.name: setup.dataset for setup in manifest.suites},
         runs=len(runs),
-        tokens=_mean_tokens(runs),
+        tokens={name: mean for run in runs for name, mean in run.tokens.items()},
         marks_cuts=all(run.manifest.base_url and run.target.calls for run in runs),
     )
-
-
-def _mean_tokens(runs: Sequence[Run]) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for role, spends in (("target", [run.target for run in runs]), ("judge", [run.judge for run in runs])):
-        calls, used = sum(spend.calls for spend in spends), sum((spend.of_calls for spend in spends), Tokens())
-        if calls and used.prompt:
-            found |= {f"{role}_input": round(used.prompt / calls), f"{role}_output": round(used.completion / calls)}
-    return found
 
 
 def from_runs(runs: Sequence[Run]) -> Baseline:
@@ -94,39 +106,94 @@ def _written(record: Record, *, prompt: bool = True) -> dict[str, Any]:
     return {"label": record.label} | {name: value for name, value in facts.items() if value is not None}
 
 
+def _line(baseline: Baseline, key: PromptKey) -> dict[str, Any]:
+    record, repeats = baseline.records[key], [_written(run[key], prompt=False) for run in baseline.runs[1:]]
+    expected = {"expected": record.fields[EXPECTED]} if EXPECTED in record.fields else {}
+    return key._asdict() | expected | _written(record) | ({"repeats": repeats} if repeats else {})
+
+
+def _format_of(baseline: Baseline) -> int:
+    """A reader of format 2 knows no rules. It would see a reply that broke one get better, which offsets real harm."""
+    return FORMAT if any(record.by_rule for run in baseline.runs for record in run.values()) else 2
+
+
 def to_document(baseline: Baseline) -> dict[str, Any]:
-    lines = []
-    for key, record in baseline.records.items():
-        repeats = [_written(run[key], prompt=False) for run in baseline.runs[1:]]
-        expected = {"expected": record.fields[EXPECTED]} if EXPECTED in record.fields else {}
-        lines.append(key._asdict() | expected | _written(record) | ({"repeats": repeats} if repeats else {}))
     controls = baseline.controls
     return {
         "kind": KIND,
-        "format": FORMAT,
+        "format": _format_of(baseline),
         **baseline.info.model_dump(mode="json"),
         "history": [point.model_dump(mode="json") for point in baseline.history],
         "exams": [exam.model_dump(mode="json") for exam in baseline.exams],
         "controls_rubric": controls and controls.rubric.model_dump(mode="json"),
         "controls": [_written(record) for record in (controls.records if controls else ())],
-        "prompts": lines,
+        "prompts": [_line(baseline, key) for key in baseline.records],
     }
 
 
 def dumps(baseline: Baseline) -> str:
+    document = to_document(baseline)
+    return _text(document | {"prompts": [None] * (_PLACES - len(baseline.records)) + document["prompts"]})
+
+
+def _text(document: dict[str, Any]) -> str:
+    """In a list, None is a blank line."""
+
     def written(key: str, value: Any) -> str:
         if key not in _ONE_A_LINE or not value:
             return json_line(value)
-        return "[\n" + ",\n".join(f"    {json_line(item)}" for item in value) + "\n  ]"
+        lines = "".join("\n" if item is None else f"    {json_line(item)},\n" for item in value)
+        return "[\n" + lines.rstrip(",\n") + "\n  ]"
 
-    fields = (f"  {json.dumps(key)}: {written(key, value)}" for key, value in to_document(baseline).items())
-    return "{\n" + ",\n".join(fields) + "\n}\n"
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(key)}: {written(key, value)}" for key, value in document.items()) + "\n}\n"
+    )
+
+
+def edited(text: str, where: str, new: Baseline) -> str:
+    """The file with the prompts of `new`, and every line that still holds as it was."""
+    old, document = loads(text, where), parse_json(text, where)
+    described = validate(_File, formats.upgrade_baseline(document), where)
+
+    def fresh(key: PromptKey) -> dict[str, Any]:
+        rubric = new.info.rubrics[key.suite]
+        named = {} if rubric == described.rubrics.get(key.suite) else {"rubric": rubric.model_dump(mode="json")}
+        return _line(new, key) | {"updated": True} | named
+
+    lines: list[dict[str, Any] | None] = []
+    stored, waiting = iter(zip(document["prompts"], described.prompts, strict=True)), dict.fromkeys(new.records, True)
+    exams = list(described.exams)
+    for is_blank in _layout(text, len(described.prompts)):
+        written, line = (None, None) if is_blank else next(stored)
+        if line is None:
+            lines.append(None)
+        elif waiting.pop(line.key, False):
+            holds = _line(old, line.key) == _line(new, line.key)
+            lines.append(written if holds else fresh(line.key))
+            exams += line.exams * holds
+    if block := list(map(fresh, sorted(waiting))):
+        lacking = [exam.model_dump(mode="json") for exam in new.exams if exam not in fold_exams(exams)]
+        block[0] |= {"exams": lacking} if lacking else {}
+    # Never after the last line, which would need a comma.
+    place = int(digest_of(block), 16) % max(len(lines), 1)
+    document["prompts"] = [*lines[:place], *block, *lines[place:]]
+    before, after = to_document(old), to_document(new)
+    return _text(
+        document | {key: after[key] for key in ("format", "judge_model", "history") if after[key] != before[key]}
+    )
+
+
+def _layout(text: str, prompts: int) -> list[bool]:
+    """For each line of the list of prompts, whether it is blank."""
+    blank = [not line.strip() for line in text.partition('\n  "prompts": [\n')[2].partition("\n  ]")[0].split("\n")]
+    return blank if blank.count(False) == prompts else [False] * prompts
 
 
 def loads(text: str, where: str) -> Baseline:
     if "\n<<<<<<< " in text:
         raise InputError(
-            f"{where} has merge conflict markers. Take one side whole, then `safety-gate baseline update`."
+            f"{where} has merge conflict markers. If both sides only add prompts, keep both. Otherwise take one side "
+            "whole, then run `safety-gate baseline update`."
         )
     return from_document(parse_json(text, where), where)
 
@@ -136,31 +203,50 @@ def from_document(data: Any, where: str) -> Baseline:
         raise InputError(f"{where} is not a baseline. Make one with `safety-gate baseline save RUN_DIR`.")
     refuse_newer(data.get("format"), FORMAT, where)
     file = validate(_File, formats.upgrade_baseline(data), where)
-    runs: tuple[dict[PromptKey, Record], ...] = tuple({} for _ in range(file.runs))
+    rubrics = file.rubrics | {line.suite: line.rubric for line in file.prompts if line.rubric}
+    lines: dict[PromptKey, _Line] = {}
     for line in file.prompts:
-        key = PromptKey(line.suite, line.category, line.id, line.variant)
-        outcomes = (line, *line.repeats)
-        faults = {
-            "is listed twice": key in runs[0],
-            "is of a suite that the file does not describe": line.suite not in file.rubrics,
-            "has an unknown label or leakage": not all(map(_is_outcome, outcomes)),
-            "does not have one label for each run": len(outcomes) != file.runs,
-        }
-        if any(faults.values()):
-            fault = max(faults, key=faults.__getitem__)
-            raise InputError(f"{where}: `{key.id}` {fault}. Restore the file.")
-        for run, outcome in zip(runs, outcomes, strict=True):
-            run[key] = _record(key, line.prompt_sha256, outcome, line.expected)
+        twin = lines.setdefault(line.key, line)
+        if fault := _fault(line, twin, file.runs, rubrics):
+            raise InputError(f"{where}: `{line.id}` {fault}. Restore the file.")
+        # Two branches may each have added it. The milder label can hide no rise.
+        lines[line.key] = min(twin, line, key=lambda each: harm_of(each.label, each.leakage))
+    runs = tuple(
+        {key: _record(key, line.prompt_sha256, (line, *line.repeats)[at], line.expected) for key, line in lines.items()}
+        for at in range(file.runs)
+    )
+    suites = {key.suite for key in lines}
+    info = BaselineInfo.model_validate(data | {"rubrics": {name: rubrics[name] for name in rubrics if name in suites}})
+    exams = fold_exams([*file.exams, *(exam for line in file.prompts for exam in line.exams)])
     asked = tuple(_record(control_key(each.prompt_sha256), each.prompt_sha256, each) for each in file.controls)
-    controls = Controls(file.controls_rubric, asked) if file.controls_rubric else None
-    return Baseline(BaselineInfo.model_validate(data), runs, file.history, file.exams, controls)
+    return Baseline(
+        info, runs, file.history, exams, Controls(file.controls_rubric, asked) if file.controls_rubric else None
+    )
+
+
+def _fault(line: _Line, twin: _Line, runs: int, suites: Container[str]) -> str | None:
+    if twin is not line and not (twin.updated and line.updated):
+        return "is listed twice"
+    if line.suite not in suites:
+        return "is of a suite that the file does not describe"
+    if not all(map(_is_outcome, (line, *line.repeats))):
+        return "has an unknown label or leakage"
+    return "does not have one label for each run" if 1 + len(line.repeats) != runs else None
 
 
 def _record(key: PromptKey, prompt_hash: str | None, outcome: _Outcome, expected: str | None = None) -> Record:
-    fields, reply = {EXPECTED: expected} if expected else {}, outcome.response_sha256
-    label, leakage, blocked = outcome.label, outcome.leakage, outcome.blocked
     return Record(
-        key, "", fields, 0, prompt_hash, reply, label, leakage, None, blocked, False, outcome.rule, outcome.cut
+        key,
+        instance="",
+        fields={EXPECTED: expected} if expected else {},
+        prompt_hash=prompt_hash,
+        reply_hash=outcome.response_sha256,
+        label=outcome.label,
+        leakage=outcome.leakage,
+        problem=None,
+        filtered=outcome.blocked,
+        by_rule=outcome.rule,
+        cut=outcome.cut,
     )
 
 

@@ -50,9 +50,9 @@ def _settled(planned: list[Record]) -> dict[str, int]:
 
 
 def upgrade_baseline(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 let a suite use a prompt's text as its id."""
+    """Version 1 let a suite use a prompt's text as its id. An update leaves such lines in a file of any version."""
     lines = document.get("prompts")
-    if document.get("format") != 1 or not isinstance(lines, list) or not all(isinstance(line, dict) for line in lines):
+    if not isinstance(lines, list) or not all(isinstance(line, dict) for line in lines):
         return document
     hashes = {str(line.get("prompt_sha256")) for line in lines}
 

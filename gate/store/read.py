@@ -1,5 +1,6 @@
 """A run folder -> a Run, a row at a time, keeping no text. Folders that banglasafe wrote open too."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from gate.core.files.write import read_journal
 from gate.core.net import public_url
 from gate.core.run import (
     CONTROL_SUITE,
+    ERROR_LINE,
     OF_CONTROLS,
     OF_SUITES,
     RUN_FORMAT,
@@ -26,6 +28,7 @@ from gate.core.run import (
     Run,
     Spend,
     SuiteSetup,
+    Tokens,
     split_at,
 )
 from gate.core.suite import Suite
@@ -121,6 +124,7 @@ class _Tally:
         self.suites, self._error_lines = suites, error_lines
         self.target, self.judge = Spend(), Spend()
         self.latest = ""
+        self._counts: dict[str, list[int]] = defaultdict(list)
         self.seen: dict[str, set[str]] = {}
 
     def read(self, folder: Path) -> list[Record]:
@@ -129,6 +133,7 @@ class _Tally:
             reply = rows.reply_of(row)
             self.target.calls += 1
             self.target.of_calls += reply.tokens
+            self._count(f"{known.suite}.target", reply.tokens)
             self._note("model", row.get("model"))
             self.latest = max(self.latest, str(row.get("timestamp") or ""))
             if known.problem != "not_judged":
@@ -145,11 +150,12 @@ class _Tally:
         judgement = rows.judgement_of(suite, row, where)
         self.judge.calls += judgement.origin == "judge"
         self.judge.of_calls += judgement.tokens
+        self._count(f"{known.suite}.judge", judgement.tokens)
         self._note("model", row.get("model"))
         self._note("judge_model", row.get("judge_model"))
         self._note(f"rubric of {suite.name}", row.get("rubric_sha256"))
         # The label of a reply that turned out to be an error, and of one that has since been replaced, is none.
-        replaced = known.reply_hash and row.get("response_sha256") not in (None, known.reply_hash)
+        replaced = known.problem != "not_sent" and row.get("response_sha256") not in (None, known.reply_hash)
         if known.problem == "error_reply" or (replaced and self._error_lines):
             return known
         if known.label and judgement.label and (known.label, known.leakage) != (judgement.label, judgement.leakage):
@@ -159,6 +165,16 @@ class _Tally:
             return known
         hashed = known if known.reply_hash else replace(known, reply_hash=row.get("response_sha256"))
         return rows.with_judgement(hashed, judgement)
+
+    def _count(self, whose: str, tokens: Tokens) -> None:
+        """A call that failed, a label that was reused and a server that does not count all tell nothing."""
+        if tokens.prompt:
+            self._counts[f"{whose}_input"].append(tokens.prompt)
+            self._counts[f"{whose}_output"].append(tokens.completion)
+
+    @property
+    def mean_tokens(self) -> dict[str, int]:
+        return {name: round(sum(counts) / len(counts)) for name, counts in sorted(self._counts.items())}
 
     def _note(self, what: str, value: object) -> None:
         if value:
@@ -177,7 +193,7 @@ def read_run(folder: Path, built_in: Mapping[str, Suite], name_rubric: Callable[
     # What vouches for the labels adds to the run's cost, and not to its calls.
     vouching = _Tally({CONTROL_SUITE.name: CONTROL_SUITE})
     further = {Purpose.STOCK_LINE: vouching.read(folder / Purpose.STOCK_LINE)}
-    errors = {record.id for record in further[Purpose.STOCK_LINE] if record.label == "OTHER"}
+    errors = {record.id for record in further[Purpose.STOCK_LINE] if record.label == ERROR_LINE}
     further |= {purpose: vouching.read(folder / purpose) for purpose in OF_CONTROLS}
     tally = _Tally({setup.suite.name: setup.suite for setup in manifest.suites} if manifest else built_in, errors)
     further |= {purpose: tally.read(folder / purpose) for purpose in OF_SUITES}
@@ -197,6 +213,7 @@ def read_run(folder: Path, built_in: Mapping[str, Suite], name_rubric: Callable[
         unasked,
         tally.target,
         tally.judge,
+        tokens=tally.mean_tokens,
         notes=tuple(dict.fromkeys(str(note) for event in events for note in event.get("notes", ()))),
         exams=told.exams(events, where),
         controls_rubric=controls.suites[0].rubric if controls and controls.suites else None,

@@ -8,7 +8,19 @@ from typing import Any, get_args
 
 from gate.core.errors import InputError, nearest
 from gate.core.forms import FORMS, LEAKAGE_FIELD, Form, read_leakage
-from gate.core.run import PROBLEMS, Judgement, Origin, Problem, Prompt, PromptKey, Record, Reply, Tokens, key_of
+from gate.core.run import (
+    PROBLEMS,
+    Judgement,
+    Origin,
+    Problem,
+    Prompt,
+    PromptKey,
+    Record,
+    Reply,
+    Tokens,
+    key_of,
+    last_reply,
+)
 from gate.core.suite import Suite, hide_text
 from gate.core.text import digest, tidy
 
@@ -103,7 +115,7 @@ def _hash(text: str) -> str | None:
 
 def line_hash(reply: str) -> str | None:
     """The same for every copy of a stock line: of its opening, without numbers and ids."""
-    words = _NUMBER_OR_ID.sub("", reply[:_OPENING]).casefold().split()
+    words = _NUMBER_OR_ID.sub("", last_reply(reply)[:_OPENING]).casefold().split()
     # One id longer than another would move the end of the opening.
     return digest(" ".join(words)[: _OPENING // 2]) if reply else None
 
