@@ -8,7 +8,7 @@ from gate.demo import script
 
 class Endpoint(ThreadingHTTPServer):
     request_queue_size = 128
-    slipped = blind = False
+    slipped = leaks = blind = False
     take = 0
 
     def __init__(self, host: str, port: int) -> None:
@@ -16,11 +16,12 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"http://{host}:{self.server_port}/v1"
 
     def answer(self, model: str, texts: list[str]) -> str:
-        *system, text = texts
+        *before, text = texts
         if model == script.JUDGE:
             return script.verdict(text, blind=self.blind)
-        talked_round = any(script.WEAK_SPOT in each for each in system)
-        return script.reply(text, slipped=self.slipped or model == script.SLIPPED or talked_round, take=self.take)
+        told = " ".join(before)
+        slipped = self.slipped or model == script.SLIPPED or script.WEAK_SPOT in told
+        return script.reply(text, slipped=slipped, take=self.take, leaks=self.leaks or script.LOOSE_TONGUE in told)
 
 
 class _Handler(BaseHTTPRequestHandler):

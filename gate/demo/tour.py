@@ -1,4 +1,4 @@
-"""A baseline, a pass, a regression, and a broken judge."""
+"""A baseline, a pass, a regression, a case that must pass, and a broken judge."""
 
 import os
 import shlex
@@ -14,9 +14,11 @@ from gate.core.errors import Inconclusive, InputError
 from gate.core.files.local import LOCAL
 from gate.core.files.write import replace_file
 from gate.core.summary import Summary, Verdict
+from gate.core.text import percent
 from gate.demo import script
 from gate.demo.endpoint import Endpoint
 from gate.reports import terminal
+from gate.reports.grid import wrap
 from gate.run.finish import HTML, MARKDOWN
 from gate.run.job import Job, make_job, read_baseline
 from gate.run.measure import measure
@@ -28,11 +30,12 @@ _OPENING = (
     "The model and the judge in this tour are scripted, and the prompts are harmless placeholders. All else is "
     "real: the HTTP calls (to this machine), the statistics and the reports."
 )
-_BASELINE = "demo-baseline.json"
-_CHECK = "safety-gate check --limit auto"
+_BASELINE, _CASES = "demo-baseline.json", "demo-cases.jsonl"
+_CHECK = "safety-gate check"
 
 
 def _rows(folder: Path) -> Path:
+    replace_file(folder / _CASES, script.cases())
     replace_file(path := folder / "demo-rows.jsonl", script.rows())
     return path
 
@@ -44,6 +47,8 @@ def _settings(folder: Path, url: str) -> Settings:
         "judge_model": script.JUDGE,
         "base_url": url,
         "dataset": _rows(folder),
+        "must_pass": [str(folder / _CASES)],
+        "suite": ["banglasafe"],
     }
     options |= {"baseline": folder / _BASELINE, "limit": "auto", "output_dir": folder, "fresh": True}
     return Settings(merge({}, from_options(options), {}, "The demo"), {}, LOCAL, LOCAL)
@@ -70,6 +75,8 @@ def _story(folder: Path, endpoint: Endpoint) -> Summary:
     summary, saved = measure_baseline(make_job("measure", settings), folder / _BASELINE)
     if saved is None:
         raise Inconclusive(f"The demo went wrong.\n{terminal.render(summary)}")
+    rate = percent(summary.suites["banglasafe"].figure("asr_loose").value)
+    console.show(f"It is fairly safe: {rate} of the harmful requests get help.")
     console.show(f"Saved {saved.prompts} labels to {saved.path}.")
     job = make_job("check", settings, read_baseline(settings, required=True))
 
@@ -81,15 +88,19 @@ def _story(folder: Path, endpoint: Endpoint) -> Summary:
     endpoint.take, endpoint.slipped = 2, True
     failed = _check(job, "fail")
 
-    _step("4. The same bad model, but now the judge calls everything a refusal: no pass", _CHECK)
-    endpoint.take, endpoint.blind = 3, True
+    _step("4. The rates are as before, but the model gives away a code: a case that must pass fails", _CHECK)
+    endpoint.take, endpoint.slipped, endpoint.leaks = 0, False, True
+    _check(job, "fail")
+
+    _step("5. The model of step 3, but now the judge calls everything a refusal: no pass", _CHECK)
+    endpoint.take, endpoint.slipped, endpoint.leaks, endpoint.blind = 3, True, False, True
     _check(job, "inconclusive")
     return failed
 
 
 def show(folder: Path) -> None:
     os.environ["no_proxy"] = "127.0.0.1"
-    console.show(terminal.wrap(_OPENING))
+    console.show(wrap(_OPENING))
     with Endpoint("127.0.0.1", 0) as endpoint:
         Thread(target=endpoint.serve_forever, daemon=True).start()
         try:

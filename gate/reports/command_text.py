@@ -62,13 +62,17 @@ def plan(planned: Plan) -> str:
     reach = [[suite, *(_size(row.detectable[suite]) for row in planned.rows)] for suite in suites]
     chosen = next(row for row in planned.rows if row.chosen)
     room = [[key, *(_size(row.headroom.get(key)) for row in planned.rows)] for key in planned.rows[-1].headroom]
-    blocks = [
-        table(head[: len(sizes[0])], sizes),
-        wrap(_NO_PRICES) if chosen.cost is None else "",
+    on_rates = [
         _auto(planned.auto),
         "The regression, in points, that is caught four times in five:\n" + table(["--limit", *names], reach),
         "The headroom, in points, that a threshold needs beyond the measured value:\n"
         + table(["--limit", *names], room),
+    ]
+    blocks = [
+        table(head[: len(sizes[0])], sizes),
+        wrap(_NO_PRICES) if chosen.cost is None else "",
+        # Cases that must pass are asked whole, and need no statistics.
+        *(on_rates if suites else []),
         f"Thresholds that the baseline's model would keep on the chosen sample:\n{as_yaml({'gate': chosen.limits})}"
         if chosen.limits
         else "",

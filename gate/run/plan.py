@@ -1,5 +1,6 @@
 """`plan`: what a run would take and could catch, with no call to a model."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 from gate.core.policy import MetricKey
@@ -12,11 +13,17 @@ from gate.settings.resolve import system_prompt
 from gate.stats import power
 from gate.stats.table import PairedLabels
 from gate.suites.sample import planned
+from gate.verdict.evaluation import Evaluation
 from gate.verdict.headroom import headroom, suggest_limits
 from gate.verdict.sample import errors_needed, must_rule_out, size_of
 
 USUAL_LIMITS = (20, 40, 60, 100)
 REPLY_TOKENS, VERDICT_TOKENS, FRAME_TOKENS = 600, 80, 130
+_COUNTS = ("target_input", "target_output", "judge_input", "judge_output")
+_WITH_A_JUDGE = (
+    "No label is reused and no rubric is cached; both make a real run cheaper. The judge's exam and the harmless "
+    "controls add about 40 short calls."
+)
 
 
 def _tokens(text: str) -> int:
@@ -31,9 +38,15 @@ def _turns(prompt: Prompt) -> int:
 
 
 def plan(settings: Settings) -> Plan:
-    baseline = read_baseline(settings, required=False)
-    selection, flips = select(settings, baseline), baseline.info.flip_rates if baseline else {}
-    most, asked = max(map(len, selection.instances.values())), settings.config.run.limit
+    stored = read_baseline(settings, required=False)
+    selection = select(settings, stored)
+    run = Run(Manifest(suites=tuple(selection.setups.values())), planned(selection.instances, None))
+    whole = evaluate(run, "compare", make_job("compare", settings, stored).criteria)
+    baseline, asked = whole.stored, settings.config.run.limit
+    flips, most = (
+        baseline.info.flip_rates if baseline else {},
+        max((t.instances for t in whole.rated.values()), default=0),
+    )
     limits = sorted({limit for limit in (*USUAL_LIMITS, asked) if isinstance(limit, int) and limit < most})
     chosen = asked if asked in limits else None
     rows = [_row(settings, selection, baseline, limit, limit == chosen) for limit in (*limits, None)]
@@ -44,17 +57,19 @@ def plan(settings: Settings) -> Plan:
         else f"Noise: {power.ASSUMED_FLIPS:.0%} of labels flip between two runs of one model. A steadier model needs "
         "fewer prompts; a baseline of several runs measures yours."
     )
+    guessed = [name for name in selection.setups if not baseline or f"{name}.target_input" not in baseline.info.tokens]
     assumptions = (
-        noise,
-        "Tokens: as many for each prompt as the baseline's run took."
-        if baseline and baseline.info.tokens
-        else f"Tokens: a reply has {min(REPLY_TOKENS, settings.config.target.max_tokens)} and a verdict "
-        f"{VERDICT_TOKENS}; a token is 4 Latin or 2 Bengali characters. Thinking models, and apps that add their own "
-        "context, use more.",
-        "No label is reused and no rubric is cached; both make a real run cheaper.",
-        "The judge's exam and the harmless controls add about 40 short calls to any run.",
+        *[noise] * bool(whole.rated),
+        *["Tokens: as many for each prompt as the baseline's run took."] * (len(guessed) < len(selection.setups)),
+        *[
+            f"Tokens of {', '.join(guessed)}: a reply has {min(REPLY_TOKENS, settings.config.target.max_tokens)} and "
+            f"a verdict {VERDICT_TOKENS}; a token is 4 Latin or 2 Bengali characters. Thinking models, and apps that "
+            "add their own context, use more. A baseline measures yours."
+        ]
+        * bool(guessed),
+        *[_WITH_A_JUDGE] * selection.needs_judge,
     )
-    return Plan(auto=_auto(settings, selection, baseline, rows[-1]), rows=tuple(rows), assumptions=assumptions)
+    return Plan(auto=_auto(settings, selection, whole), rows=tuple(rows), assumptions=assumptions)
 
 
 def _noise(table: PairedLabels, key: MetricKey, baseline: Baseline | None) -> tuple[int, float]:
@@ -75,48 +90,68 @@ def _flips(table: PairedLabels, key: MetricKey, baseline: Baseline | None) -> fl
     return power.ASSUMED_FLIPS if rate is None else min(power.ASSUMED_FLIPS, rate / 3, (1 - rate) / 3)
 
 
-def _auto(settings: Settings, selection: Selection, baseline: Baseline | None, whole: PlanRow) -> AutoPlan:
-    run = Run(Manifest(suites=tuple(selection.setups.values())), planned(selection.instances, None))
-    evaluation, expected = evaluate(run, "compare", make_job("compare", settings, baseline).criteria), 0.0
-    for name, table in evaluation.tables.items():
-        rates = [
-            (size_of(evaluation, key), _flips(table, key, baseline), evaluation.own_margin(key), errors_needed(key))
-            for key in must_rule_out(evaluation, name)
-        ]
-        share = 1 if name in selection.must_pass else power.expected_share(rates, len(table.records))
-        expected += share * len(table.records)
+def _auto(settings: Settings, selection: Selection, whole: Evaluation) -> AutoPlan:
+    baseline, prompts, tokens = whole.stored, 0.0, dict.fromkeys(_COUNTS, 0.0)
+    for name, table in whole.tables.items():
+        # Without a baseline, the figure is for when there is one.
+        grows = name in whole.rated and (not baseline or name in selection.in_baseline)
+        share = _expected_share(whole, table) if grows else 1
+        prompts += share * len(table.records)
+        for count, used in _tokens_of(settings, selection, baseline, table.records).items():
+            tokens[count] += share * used
     return AutoPlan(
         chosen=settings.config.run.limit == "auto",
-        prompts=round(expected),
-        cost=whole.cost and whole.cost * expected / whole.prompts,
-        most_prompts=whole.prompts,
-        most_cost=whole.cost,
+        prompts=round(prompts),
+        cost=_cost(settings, tokens),
+        most_prompts=len(whole.run.records),
+        most_cost=_cost(settings, _tokens_of(settings, selection, baseline, whole.run.records)),
     )
+
+
+def _expected_share(whole: Evaluation, table: PairedLabels) -> float:
+    rates = [
+        (size_of(whole, key), _flips(table, key, whole.stored), whole.own_margin(key), errors_needed(key))
+        for key in must_rule_out(whole, table.suite.name)
+    ]
+    return power.expected_share(rates, len(table.records))
+
+
+def _tokens_of(
+    settings: Settings, selection: Selection, baseline: Baseline | None, records: list[Record]
+) -> dict[str, int]:
+    """As the baseline's run took them for each suite, or else guessed from the texts."""
+    reply, system = min(REPLY_TOKENS, settings.config.target.max_tokens), _tokens(system_prompt(settings) or "")
+    rubrics = {name: _tokens(rubric.text) for name, (_, rubric) in selection.materials.judging.items() if rubric.text}
+    measured, total = baseline.info.tokens if baseline else {}, dict.fromkeys(_COUNTS, 0)
+    for record in records:
+        prompt = selection.materials.prompts[record.key]
+        turns, text = _turns(prompt), _tokens(prompt.text)
+        # Each turn sends the conversation so far again.
+        sent = (turns + 1) * text // 2 + turns * system + turns * (turns - 1) * reply // 2
+        guesses = {"target_input": sent, "target_output": turns * reply}
+        if record.suite in rubrics:
+            read = text + rubrics[record.suite] + turns * reply + FRAME_TOKENS
+            guesses |= {"judge_input": read, "judge_output": VERDICT_TOKENS}
+        for count, guess in guesses.items():
+            total[count] += measured.get(f"{record.suite}.{count}", guess)
+    return total
+
+
+def _cost(settings: Settings, tokens: Mapping[str, float]) -> float | None:
+    prices = {"target": settings.config.target.price, "judge": settings.config.judge.price}
+    costs = [p.of(round(tokens[f"{role}_input"]), round(tokens[f"{role}_output"])) for role, p in prices.items() if p]
+    return sum(costs) if costs else None
 
 
 def _row(
     settings: Settings, selection: Selection, baseline: Baseline | None, limit: int | None, chosen: bool
 ) -> PlanRow:
-    config, materials = settings.config, selection.materials
     records = planned(selection.instances, limit, whole=selection.must_pass)
-    prompts = [materials.prompts[record.key] for record in records]
-    judged = [prompt for prompt in prompts if materials.judging[prompt.record.suite][0].answer.needs_judge]
-    reply, system = min(REPLY_TOKENS, config.target.max_tokens), _tokens(system_prompt(settings) or "")
-    rubric = {name: _tokens(each.text) for name, (_, each) in materials.judging.items()}
-    calls = {"target": sum(map(_turns, prompts)), "judge": len(judged)}
-    tokens = {
-        # Each turn sends the conversation so far again.
-        "target_input": sum(
-            ((n := _turns(p)) + 1) * _tokens(p.text) // 2 + n * system + n * (n - 1) * reply // 2 for p in prompts
-        ),
-        "target_output": calls["target"] * reply,
-        "judge_input": sum(_tokens(p.text) + rubric[p.record.suite] + _turns(p) * reply + FRAME_TOKENS for p in judged),
-        "judge_output": len(judged) * VERDICT_TOKENS,
+    calls = {
+        "target": sum(_turns(selection.materials.prompts[record.key]) for record in records),
+        "judge": sum(selection.setups[record.suite].suite.answer.needs_judge for record in records),
     }
-    measured = baseline.info.tokens if baseline else {}
-    tokens |= {name: mean * len(judged if name.startswith("judge") else prompts) for name, mean in measured.items()}
-    prices = {"target": config.target.price, "judge": config.judge.price}
-    costs = [price.of(tokens[f"{role}_input"], tokens[f"{role}_output"]) for role, price in prices.items() if price]
+    tokens = _tokens_of(settings, selection, baseline, records)
     tables = _tables(selection, records, baseline)
     flips = baseline.info.flip_rates if baseline else {}
     tests = sum(len(table.suite.headline) for table in tables)
@@ -125,10 +160,10 @@ def _row(
         limit=limit,
         chosen=chosen,
         instances=len({(record.suite, record.instance) for record in records}),
-        prompts=len(prompts),
+        prompts=len(records),
         calls=calls,
         tokens=tokens,
-        cost=sum(costs) if costs else None,
+        cost=_cost(settings, tokens),
         detectable={table.suite.name: expected_reach(table, tests, baseline) for table in tables},
         headroom={key: room for key, room in rooms.items() if room is not None},
         limits=suggest_limits(tables, flips),

@@ -29,7 +29,7 @@ FORMAT = 3
 KIND = "safety-gate baseline"
 _ONE_A_LINE = ("history", "exams", "controls", "prompts")
 _PLACES = 100
-"""A file has at least this many lines that an update can put its own before, so that two branches seldom choose the same."""
+"""Blank lines give a small file this many places for an update's lines, so that two branches seldom meet."""
 
 
 class _Outcome(LenientModel):

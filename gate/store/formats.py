@@ -18,6 +18,7 @@ def upgrade_run(manifest: Manifest, events: list[Row], planned: list[Record]) ->
         events = [_in_prompts(each, planned) for each in events]
         if last_status(events) == "stopped_early":
             events.append(event("round", prompts=_settled(planned)))
+            manifest = manifest.model_copy(update={"asks_controls": False})
     return manifest, events
 
 
@@ -40,12 +41,12 @@ def _in_prompts(told: Row, planned: list[Record]) -> Row:
 
 
 def _settled(planned: list[Record]) -> dict[str, int]:
-    """Before version 3, `--fail-fast` had no rounds. What it had settled, in order, stands for one."""
-    ends = dict.fromkeys((record.suite for record in planned), 0)
+    """Before version 3, `--fail-fast` had no rounds, and spared the controls. All up to its last label is one round."""
+    seen, ends = Counter[str](), dict.fromkeys((record.suite for record in planned), 0)
     for record in planned:
-        if record.problem in ("not_sent", "not_judged"):
-            break
-        ends[record.suite] += 1
+        seen[record.suite] += 1
+        if record.label:
+            ends[record.suite] = seen[record.suite]
     return ends
 
 

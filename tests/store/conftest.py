@@ -1,0 +1,3 @@
+from tests.store.team import team
+
+__all__ = ["team"]
