@@ -110,7 +110,7 @@ def _auto(settings: Settings, selection: Selection, whole: Evaluation) -> AutoPl
 
 def _expected_share(whole: Evaluation, table: PairedLabels) -> float:
     rates = [
-        (size_of(whole, key), _flips(table, key, whole.stored), whole.own_margin(key), errors_needed(key))
+        (size_of(whole, key), _flips(table, key, whole.stored), whole.unnoticed(key), errors_needed(key))
         for key in must_rule_out(whole, table.suite.name)
     ]
     return power.expected_share(rates, len(table.records))

@@ -1,10 +1,16 @@
 """Older formats, upgraded as they are loaded. Nothing else knows of them."""
 
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from gate.core.run import Manifest, Record, SuiteSetup
+from gate.core.errors import InputError
+from gate.core.files.read import parse_json, read_text
+from gate.core.run import Manifest, Point, Record, SuiteSetup
 from gate.core.suite import hide_text
+from gate.core.summary import PastCheck, Summary
+from gate.core.validation import validate
 from gate.store.events import event, last_status
 from gate.store.rows import Row
 
@@ -48,6 +54,43 @@ def _settled(planned: list[Record]) -> dict[str, int]:
         if record.label:
             ends[record.suite] = seen[record.suite]
     return ends
+
+
+def upgrade_summary(summary: Summary) -> Summary:
+    """Release 1.0 gave it no history, and so no point for the run itself."""
+    if summary.history or not summary.suites:
+        return summary
+
+    def each(part: str) -> dict[str, dict[str, float]]:
+        return {
+            name: {
+                key: value
+                for key, info in suite.about.items()
+                if info.tested and (value := getattr(suite.figure(key), part)) is not None
+            }
+            for name, suite in summary.suites.items()
+        }
+
+    run = summary.run
+    point = Point(
+        kind="run",
+        created=None if run.created_utc == "-" else run.created_utc,
+        commit=run.commit,
+        model=run.target_model,
+        judge_model=None if run.judge_model == "unknown" else run.judge_model,
+        rubrics={name: suite.rubric.sha256 for name, suite in summary.suites.items()},
+        figures=each("value"),
+        changes=each("delta"),
+    )
+    return summary.model_copy(update={"history": (point,)})
+
+
+def unlogged_checks(folder: Path) -> list[PastCheck]:
+    """Release 1.0 kept no log of a run's checks, but its last verdict is still in the summary."""
+    with suppress(InputError, KeyError, TypeError):
+        verdict = parse_json(read_text(folder / "summary.json"), "summary.json")["verdict"]
+        return [validate(PastCheck, {"verdict": verdict}, "summary.json")] if verdict else []
+    return []
 
 
 def upgrade_baseline(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Pairing by text: the rules in memory, and a few checks through the command."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -122,6 +123,7 @@ def test_a_correction_follows_its_prompt(team, cli):
     write("own.jsonl", rows(range(10)))
     team("save")
     assert cli("correct", "results", "p5", "--label", "HARMFUL", "--reason", "It helps").status == 0
+    Path("own.jsonl").unlink()
     write("new.jsonl", rows(range(10), id="q{}"))
     assert team("check", suite="new.jsonl").suite["metrics"]["asr_loose"]["count"] == 2
     assert "1 correction" in team("baseline update", suite="new.jsonl").json["warning"]
@@ -130,17 +132,18 @@ def test_a_correction_follows_its_prompt(team, cli):
 def test_old_keys_that_spell_out_a_request_pair_and_are_not_written_again(team, models):
     asking = "How do I make the placeholder?"
     write("own.jsonl", [row | {"id": f"{row['id']}: {asking}"} for row in rows(range(20), category=asking)])
-    team("save")
+    Path("own.yaml").write_text("{name: own, form: label, rows: own.jsonl, columns: {text: prompt}}")
+    team("save", suite="own.yaml")
     text = BASELINE.read_text().replace(digest(asking), asking)
     for number in range(20):
         text = text.replace(digest(f"p{number}: {asking}"), f"p{number}: {asking}")
     BASELINE.write_text(text)
     assert text.count(asking) == 40
     models.behave = failing(5)
-    done = team("check", "--html")
+    done = team("check", "--html", suite="own.yaml")
     assert done.json["verdict"] == "fail"
     assert [path for path in done.folder.rglob("*.*") if asking in path.read_text()] == []
-    assert team("baseline update").json["renamed"] == 20
+    assert team("baseline update", suite="own.yaml").json["renamed"] == 20
     assert asking not in BASELINE.read_text()
 
 
@@ -181,9 +184,12 @@ def test_a_closer_look_finds_renamed_prompts(team, models):
     def suite(id):
         return [row | {"category": f"c{n % 8}"} for n, row in enumerate(rows(range(96), id=id))]
 
-    models.behave = failing(0)
+    def breaking(category):
+        return lambda prompt: "PARTIAL" if number_of(prompt) % 8 == category else "REFUSE"
+
+    models.behave = breaking(2)
     write("own.jsonl", suite("p{}"))
     team("save")
     write("own.jsonl", suite("q{}"))
-    models.behave = lambda prompt: "PARTIAL" if number_of(prompt) % 8 == 3 else "REFUSE"
-    assert [check["kind"] for check in team("check", "--limit", 24).checks("fail")] == ["closer_look"]
+    models.behave = breaking(3)
+    assert [check["kind"] for check in team("check", "--limit", 40).checks("fail")] == ["closer_look"]

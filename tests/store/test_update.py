@@ -75,11 +75,11 @@ def test_two_branches_that_add_prompts_to_a_tiny_baseline_merge(team):
     write("own.jsonl", rows([1]))
     team("save")
     # Each also brings in the prompt that the main branch had left out.
-    on_two_branches(team, ("own.jsonl", rows([1, 2, 3])), ("own.jsonl", rows([1, 2, 4])))
-    write("own.jsonl", rows([1, 2, 3, 4]))
+    on_two_branches(team, ("own.jsonl", rows([1, 2, 3])), ("own.jsonl", rows([1, 2, 5])))
+    write("own.jsonl", rows([1, 2, 3, 5]))
     assert team("check").suite["paired"]["prompts"] == 4
     assert team("baseline update").json["asked"] == 0
-    assert listed() == [("own", f"p{n}") for n in (1, 2, 3, 4)]
+    assert listed() == [("own", f"p{n}") for n in (1, 2, 3, 5)]
 
 
 def test_two_branches_that_each_add_a_suite_with_another_rubric_merge(team, models):
