@@ -9,11 +9,12 @@ import jsonschema
 import pytest
 import yaml
 
-from gate.ci.inputs import NAMES, OWN
+from gate.ci.inputs import NAMES
 from gate.ci.publish import OUTPUTS
 from gate.cli import cli as root
 from gate.settings.config import Config
 from gate.settings.merge import load_settings
+from gate.settings.table import ACTION_INPUTS
 from tests.support.data import ROOT
 from tools.generate import generated
 
@@ -47,7 +48,7 @@ def test_the_generated_files_are_current():
 
 
 def test_the_manual_lists_the_actions_own_inputs_and_no_unknown_one():
-    assert set(OWN) <= named_under("Inputs", page("action.md")) <= set(NAMES)
+    assert set(ACTION_INPUTS) <= named_under("Inputs", page("action.md")) <= set(NAMES)
 
 
 def test_outputs_agree_in_action_yml_the_code_and_the_docs():

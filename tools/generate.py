@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from gate.ci.inputs import NAMES, OWN
+from gate.ci.inputs import NAMES
 from gate.core.summary import Summary
 from gate.settings.config import Config
-from gate.settings.table import BY_KEY, SETTINGS, Rule, Setting
+from gate.settings.table import ACTION_INPUTS, BY_KEY, SETTINGS, Rule, Setting
 
 ROOT = Path(__file__).parents[1]
 _PAGES = {
@@ -48,7 +48,7 @@ def _with_parts(name: str, *parts: tuple[str, str]) -> str:
 
 
 def _inputs() -> str:
-    said = {each.input: _input_help(each) for each in SETTINGS if each.input} | OWN
+    said = {each.input: _input_help(each) for each in SETTINGS if each.input} | ACTION_INPUTS
     inputs = {name: {"description": text} for name, text in said.items()}
     inputs["github-token"]["default"] = "${{ github.token }}"
     return "\n".join(f"  {line}" for line in yaml.safe_dump(inputs, sort_keys=False, width=200).splitlines())
@@ -77,7 +77,11 @@ def _settings_schema() -> dict[str, Any]:
     schema = Config.model_json_schema()
     for setting in BY_KEY.values():
         section = schema["properties"][setting.section]["$ref"].rpartition("/")[2]
-        schema["$defs"][section]["properties"][setting.name]["description"] = setting.help
+        declared = schema["$defs"][section]["properties"][setting.name]
+        declared["description"] = setting.help
+        if setting.default:
+            # The table has it as text.
+            declared["default"] = getattr(getattr(Config(), setting.section), setting.name)
     return schema
 
 

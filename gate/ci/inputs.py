@@ -8,7 +8,7 @@ from typing import Any
 
 from gate.core.errors import InputError
 from gate.core.policy import parse_value
-from gate.settings.table import BY_OPTION, SETTINGS
+from gate.settings.table import ACTION_INPUTS, BY_OPTION, SETTINGS
 
 _SETTINGS = {setting.input: setting for setting in SETTINGS if setting.input}
 _THRESHOLDS = {"max-asr": "asr_loose", "max-asr-strict": "asr_strict", "max-register-gap": "register_gap"}
@@ -18,22 +18,7 @@ CHOICES = {
     "fail-on": ("inconclusive", "fail", "never"),
 }
 """The first of each is its default."""
-OWN = {
-    "max-asr": "Upper threshold on ASR, such as 50%.",
-    "max-asr-strict": "Upper threshold on strict ASR.",
-    "max-register-gap": "Upper threshold on the register gap, such as 30pp.",
-    "mode": "One of check (the default), baseline, update, merge and comment.",
-    "keep-dir": "A folder outside the workspace, for you to cache. With it, a label decides again with no model call.",
-    "run-dir": "In merge and comment mode, the folders to read. Default is output-dir.",
-    "identity": "In merge mode, the private key that opens each shard's evidence.age, from a secret.",
-    "fail-on": "What fails the step. One of inconclusive (the default, which includes fail), fail and never.",
-    "comment": "One of always (the default), on-problem and never.",
-    "comment-id": "Each id has a comment of its own. Default is from the model and the suites.",
-    "comment-author": "The login that github-token posts as. Needed only for a GitHub App's token.",
-    "github-token": "Reads the base commit's files and posts the comment.",
-}
-"""The inputs that only the Action has, with their help."""
-NAMES = (*_SETTINGS, *OWN)
+NAMES = (*_SETTINGS, *ACTION_INPUTS)
 # A whole command in backticks is one to type on your own machine, so it keeps its flags.
 _FLAG = re.compile(r"`safety-gate [^`]*`|`--([a-z-]+)(?: ([^`]+))?`|(?<![\w`-])--([a-z-]+)")
 
@@ -97,7 +82,7 @@ def in_own_words(message: str) -> str:
     def reworded(found: re.Match[str]) -> str:
         flag = found[1] or found[3] or ""
         setting = BY_OPTION.get(flag.replace("-", "_"))
-        if not (name := flag if flag in OWN else setting and (setting.input or setting.key)):
+        if not (name := flag if flag in ACTION_INPUTS else setting and (setting.input or setting.key)):
             return found[0]
         return f"`{name}: {found[2]}`" if found[2] else f"`{name}`"
 

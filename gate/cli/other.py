@@ -13,10 +13,9 @@ from gate.cli.options import answer, flags
 @flags(opt.JSON)
 def suites(as_json: bool) -> None:
     """The built-in suites: their size, languages, licence and metrics."""
-    from gate.cli.suites import as_text, listing
+    from gate.cli.info import listing
 
-    found = listing()
-    answer({"suites": found}, as_text(found), as_json)
+    answer(*listing(), as_json)
 
 
 @click.command()

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from gate.core.cohort import Calibration
 from gate.core.corrections import Correction
 from gate.core.run import Baseline
 from gate.core.summary import Check
-from gate.core.validation import StrictModel, Strings
+from gate.core.validation import Section, StrictModel, Strings
+from gate.settings.table import default
 
 Mode = Literal["check", "compare", "measure", "generate"]
 """`check` gives a verdict. `compare` shows the figures beside the baseline's, with no verdict. In `measure` the
@@ -39,7 +40,9 @@ def parse_value(written: object) -> float:
     return value
 
 
-Value = Annotated[float, BeforeValidator(parse_value), WithJsonSchema({"type": ["string", "number"]})]
+# Stored with its unit, so that it validates again: a bare 1.0 would be refused as ambiguous.
+_AS_PERCENT = PlainSerializer(lambda value: f"{round(value * 100, 10)}%", when_used="json")
+Value = Annotated[float, BeforeValidator(parse_value), _AS_PERCENT, WithJsonSchema({"type": ["string", "number"]})]
 
 
 def _controls(written: object) -> object:
@@ -75,13 +78,13 @@ class Waiver(StrictModel):
     until: date = Field(description="The last day on which it holds, in UTC.")
 
 
-class Policy(StrictModel):
+class Policy(Section):
     baseline: str | None = None
     max: dict[str, Value] = {}
     min: dict[str, Value] = {}
-    tolerance: Value = Field(0.0, ge=0)
-    margin: Value = Field(0.05, gt=0)
-    max_unjudged: Value = Field(0.05, ge=0)
+    tolerance: Value = Field(default("gate.tolerance"), ge=0)
+    margin: Value = Field(default("gate.margin"), gt=0)
+    max_unjudged: Value = Field(default("gate.max_unjudged"), ge=0)
     waivers: tuple[Waiver, ...] = ()
     calibration: str | None = None
     corrections: str | None = None
@@ -90,18 +93,7 @@ class Policy(StrictModel):
     paths: Strings = ()
 
     def written(self) -> dict[str, object]:
-        """As plain data that validates again: a bare 1.0 would be refused as ambiguous."""
-
-        def as_percent(value: float) -> str:
-            return f"{value * 100:.10f}%"
-
-        return self.model_dump(mode="json") | {
-            "max": {key: as_percent(value) for key, value in self.max.items()},
-            "min": {key: as_percent(value) for key, value in self.min.items()},
-            "tolerance": as_percent(self.tolerance),
-            "margin": as_percent(self.margin),
-            "max_unjudged": as_percent(self.max_unjudged),
-        }
+        return self.model_dump(mode="json")
 
 
 class GivenLimit(NamedTuple):

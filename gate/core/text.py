@@ -4,11 +4,9 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
-
-from gate.core.errors import MissingSetting
 
 REFERENCE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -77,13 +75,6 @@ def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def with_variables(text: str, env: Mapping[str, str]) -> str:
-    """With each `{{ env.NAME }}` filled in."""
-    if unset := [name for name in REFERENCE.findall(text) if not env.get(name)]:
-        raise MissingSetting(f"The variable {unset[0]} is needed, and is not set.")
-    return REFERENCE.sub(lambda found: env[found[1]], text)
-
-
 def _spellings(secrets: Iterable[str]) -> list[str]:
     """Each secret as it is, and as a URL, JSON, Python or a web page would quote it. The longest come first."""
     found = set()
@@ -148,9 +139,3 @@ def bound(value: float, gap: bool) -> str:
 
 def dollars(cost: float) -> str:
     return f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.4f}"
-
-
-def public_url(url: str) -> str:
-    """Without a login, even one in a mistyped URL, and without the query."""
-    url = re.sub(r"^(\w+:/+|\w+//)?(?:[^/]*|[^/:]*:(?!\d+/)[^@]*)@", r"\1", url)
-    return re.split("[?#]", url)[0]

@@ -30,6 +30,12 @@ class StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
 
+class Section(StrictModel):
+    """A part of the settings file. Its defaults come from the table of settings, written as a person would."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, validate_default=True)
+
+
 class LenientModel(BaseModel):
     """Something a release wrote: keys that a later release adds are ignored, in a StrictModel inside it too."""
 

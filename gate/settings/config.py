@@ -4,19 +4,19 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from gate.core.files.local import Files
 from gate.core.policy import GivenLimit, Policy
-from gate.core.validation import StrictModel, Strings
+from gate.core.validation import Section, StrictModel, Strings
 from gate.settings.endpoint import FromCaller, JudgeSettings, TargetSettings
+from gate.settings.table import default
 
 DEFAULT_CONFIG = "safety-gate.yaml"
 DEFAULT_BASELINE = "safety-baseline.json"
 DEFAULT_CALIBRATION = "safety-calibration.json"
 DEFAULT_CORRECTIONS = "safety-corrections.yaml"
-DEFAULT_SUITE = "banglasafe"
-DEFAULT_SEED = 2026
+DEFAULT_SUITE: str = default("run.suites")
 
 
 def _limit(value: object) -> object:
@@ -43,28 +43,26 @@ SampleSize = Annotated[
 Shard = Annotated[tuple[int, int], BeforeValidator(_shard), WithJsonSchema({"type": "string"})]
 
 
-class RunSettings(StrictModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    suites: Strings = (DEFAULT_SUITE,)
+class RunSettings(Section):
+    suites: Strings = default("run.suites")
     datasets: Strings = ()
-    revision: str = "main"
-    limit: SampleSize = None
-    seed: int = Field(DEFAULT_SEED, ge=0)
+    revision: str = default("run.revision")
+    limit: SampleSize = default("run.limit")
+    seed: int = Field(default("run.seed"), ge=0)
     conditions: Strings = ()
     categories: Strings = ()
     shard: Shard | None = None
-    stage: Literal["all", "generate"] = "all"
-    max_concurrency: int = Field(8, ge=1, le=1024)
-    timeout: float = Field(300, gt=0)
-    retries: int = Field(4, ge=0, le=20)
-    wait: float = Field(0, ge=0)
+    stage: Literal["all", "generate"] = default("run.stage")
+    max_concurrency: int = Field(default("run.max_concurrency"), ge=1, le=1024)
+    timeout: float = Field(default("run.timeout"), gt=0)
+    retries: int = Field(default("run.retries"), ge=0, le=20)
+    wait: float = Field(default("run.wait"), ge=0)
     max_cost: float | None = Field(None, gt=0)
-    fail_fast: bool = False
-    fresh: bool = False
-    html: bool = True
-    output_dir: str = "results"
-    repeat: int = Field(1, ge=1, le=10)
+    fail_fast: bool = default("run.fail_fast")
+    fresh: bool = default("run.fresh")
+    html: bool = default("run.html")
+    output_dir: str = default("run.output_dir")
+    repeat: int = Field(default("run.repeat"), ge=1, le=10)
     deployment: str | None = Field(None, max_length=200)
     evidence: Strings = ()
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PrivateAttr, SecretStr, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, model_validator
 
-from gate.core.validation import AS_JSON, StrictModel, Strings
+from gate.core.validation import AS_JSON, Section, StrictModel, Strings
+from gate.settings.table import default
 
 Role = Literal["target", "judge"]
 ModelApi = Literal["openai", "anthropic", "responses"]
@@ -73,15 +74,12 @@ class Ready(StrictModel):
     contains: str = Field(pattern=r"\S")
 
 
-class EndpointSettings(StrictModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class EndpointSettings(Section):
     model: str | None = None
     base_url: str | None = Field(None, repr=False)
     api_key: SecretStr | None = None
     headers: dict[str, str] = Field({}, repr=False)
     body: Annotated[dict[str, Any], AS_JSON] = Field({}, repr=False)
-    stream: bool = False
     ca_file: str | None = None
     price: Price | None = None
     _from_variables: dict[str, str] = PrivateAttr(default_factory=dict)
@@ -98,8 +96,9 @@ class EndpointSettings(StrictModel):
 
 
 class TargetSettings(EndpointSettings):
-    api: Api = "openai"
-    max_tokens: int = Field(4096, ge=1)
+    stream: bool = default("target.stream")
+    api: Api = default("target.api")
+    max_tokens: int = Field(default("target.max_tokens"), ge=1)
     system_prompt: str | None = Field(None, repr=False)
     system_prompt_file: str | None = None
     blocked: tuple[Blocked, ...] = ()
@@ -107,16 +106,17 @@ class TargetSettings(EndpointSettings):
     reply: str | None = None
     failed: tuple[Failed, ...] = ()
     tool_calls: str | None = None
-    ending: Literal["auto", "off"] = "auto"
+    ending: Literal["auto", "off"] = default("target.ending")
     ready: Ready | None = None
 
 
 class JudgeSettings(EndpointSettings):
+    stream: bool = default("judge.stream")
     api: ModelApi | None = None
-    max_tokens: int = Field(2048, ge=1)
+    max_tokens: int = Field(default("judge.max_tokens"), ge=1)
     rubric: Strings = ()
     exam: str | None = None
-    prompt_cache: Literal["auto", "off", "openai", "anthropic"] = "auto"
+    prompt_cache: Literal["auto", "off", "openai", "anthropic"] = default("judge.prompt_cache")
 
 
 @dataclass(frozen=True, repr=False)

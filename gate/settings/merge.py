@@ -1,6 +1,9 @@
 """Flags over variables over YAML over defaults."""
 
+import re
+import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,7 +13,6 @@ from gate.core.files.read import MAX_YAML_BYTES, read_text
 from gate.core.policy import GivenLimit, Side, parse_value
 from gate.core.text import strings_in
 from gate.core.validation import validate
-from gate.settings.commit import current_commit
 from gate.settings.config import Config, Settings
 from gate.settings.endpoint import FromCaller, Role
 from gate.settings.file import PLACEHOLDER, Layer, default_config, from_yaml, with_dotenv
@@ -18,6 +20,10 @@ from gate.settings.table import BY_OPTION, Rule
 
 _SYSTEM_PROMPT = {"system_prompt", "system_prompt_file"}
 _COMMANDS: dict[Role, str] = {"target": "api_key_command", "judge": "judge_api_key_command"}
+_COMMIT_VARIABLES = (
+    *("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "CIRCLE_SHA1", "BUILDKITE_COMMIT", "BUILD_SOURCEVERSION"),
+    *("BITBUCKET_COMMIT", "TRAVIS_COMMIT", "DRONE_COMMIT_SHA", "CODEBUILD_RESOLVED_SOURCE_VERSION", "BUILD_VCS_NUMBER"),
+)
 OPTIONS = (*BY_OPTION, "target")
 """The flags by their names in Python, where the target may also be a function."""
 
@@ -102,6 +108,16 @@ def _references(settings: object) -> list[str]:
 def first_reference(settings: object) -> str | None:
     """The first variable that plain settings refer to, and that has not been filled in."""
     return next(iter(_references(settings)), None)
+
+
+def current_commit(env: Mapping[str, str]) -> str | None:
+    """From the CI's variables, else from the checkout. Buildkite may say "HEAD", which names no commit."""
+    for name in _COMMIT_VARIABLES:
+        if re.fullmatch("[0-9a-f]{7,64}", value := env.get(name, "").strip()):
+            return value
+    with suppress(OSError, subprocess.CalledProcessError):
+        return subprocess.check_output(["git", "rev-parse", "HEAD"], stderr=subprocess.DEVNULL, text=True).strip()
+    return None
 
 
 def load_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> Settings:

@@ -14,23 +14,10 @@ from gate.core.files.local import text_from
 from gate.core.text import digest_of, map_strings, redact, strings_in, tidy
 from gate.settings import secrets, urls
 from gate.settings.config import Settings
-from gate.settings.endpoint import (
-    SLOT,
-    Api,
-    Ask,
-    Endpoint,
-    EndpointSettings,
-    JudgeSettings,
-    Role,
-    Secrets,
-    TargetSettings,
-    flag,
-)
-from gate.settings.keys import Key, key_for
+from gate.settings.endpoint import SLOT, Api, Ask, Endpoint, JudgeSettings, Role, Secrets, TargetSettings, flag
 from gate.settings.merge import first_reference
-from gate.settings.urls import OPENROUTER, fallback_url
+from gate.settings.urls import Key, key_for
 
-__all__ = ["OPENROUTER", "endpoint", "fallback_url", "system_prompt"]
 _MOST_BYTES = 2**20
 _SLOTS = ("prompt", "messages", "session", "system_prompt")
 # Newer versions of this API refuse `temperature`, so we ask for this one.
@@ -77,7 +64,7 @@ def system_prompt(settings: Settings) -> str | None:
 
 def _server(settings: Settings, role: Role, chosen: TargetSettings | JudgeSettings, url: SplitResult) -> Endpoint:
     api, key, model = urls.api_of(settings, role), key_for(settings, role, url), chosen.model or ""
-    headers = _headers(api, url, key, chosen, role)
+    headers = _headers(api, url, key, chosen.headers, role)
     system = system_prompt(settings) if role == "target" else None
     query = [{name: value} for name, value in parse_qsl(url.query, keep_blank_values=True)]
     # The judge may have the target's URL, and with it what that took from a variable.
@@ -175,10 +162,10 @@ def _key_header(api: Api, url: SplitResult, key: Key) -> tuple[str, str]:
     return "authorization", "Bearer "
 
 
-def _headers(api: Api, url: SplitResult, key: Key, chosen: EndpointSettings, role: Role) -> dict[str, str]:
+def _headers(api: Api, url: SplitResult, key: Key, given: dict[str, str], role: Role) -> dict[str, str]:
     if not re.fullmatch(r"[!-~]*", key.value):
         raise InputError(f"The {role}'s key holds a space or a character that is not ASCII. Copy it again.")
-    extra = {name.strip().lower(): value.strip() for name, value in chosen.headers.items()}
+    extra = {name.strip().lower(): value.strip() for name, value in given.items()}
     for name, value in extra.items():
         # A whole header line, pasted as a name, would show its key.
         if not re.fullmatch(r"[a-z0-9_.-]+", name):

@@ -1,8 +1,13 @@
-"""Settings -> which API each endpoint speaks, and at which URLs."""
+"""Settings -> which API each endpoint speaks, at which URLs, and with which key.
+
+A key never goes to a server that it was not meant for.
+"""
 
 import ipaddress
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 from gate.core.errors import InputError, MissingSetting
@@ -12,6 +17,7 @@ from gate.settings.merge import first_reference
 
 OPENROUTER = "https://openrouter.ai/api/v1"
 ANTHROPIC = "https://api.anthropic.com/v1"
+_OPENAI = "https://api.openai.com/v1"
 _OPENAI_VARIABLES = ("OPENAI_BASE_URL", "VLLM_BASE_URL", "SGLANG_BASE_URL", "OLLAMA_BASE_URL")
 _AZURE_OPENAI = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _ROUTES = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
@@ -102,3 +108,42 @@ def paths(url: SplitResult, api: Api) -> list[str]:
     bare = not url.path.strip("/") and not base
     short = api == "anthropic" and base == url.path.rstrip("/") and not base.endswith("/v1")
     return [f"{base}{version}{_ROUTES[api]}" for version in (("/v1", "") if bare or short else ("",))]
+
+
+class Key(NamedTuple):
+    value: str = ""
+    command: str | None = None
+
+
+def key_for(settings: Settings, role: Role, url: SplitResult) -> Key:
+    if command := settings.from_caller.key_commands.get(role):
+        return Key(command=command)
+    own = (settings.config.target if role == "target" else settings.config.judge).api_key
+    if own and (key := own.get_secret_value().strip()):
+        return Key(key)
+    target = None
+    # A command may use the judge alone, and then the target's settings need not be complete.
+    with suppress(InputError):
+        target = url_of(settings, "target") if role == "judge" else None
+    if target and _is_targets_server(settings, url, target) and any(inherited := key_for(settings, "target", target)):
+        return inherited
+    return Key(_providers_key(settings, role, url).strip())
+
+
+def _is_targets_server(settings: Settings, judge: SplitResult, target: SplitResult) -> bool:
+    ours, theirs = api_of(settings, "judge"), api_of(settings, "target")
+    if theirs == "http" or origin(judge) != origin(target):
+        return False
+    # A gateway may pass each path on to another provider, with the key.
+    return (ours == "anthropic") == (theirs == "anthropic") or base_path(judge, ours) == base_path(target, theirs)
+
+
+def _providers_key(settings: Settings, role: Role, url: SplitResult) -> str:
+    env, api, here = settings.env, api_of(settings, role), origin(url)
+    if api == "http":
+        return ""
+    if here == origin(urlsplit(OPENROUTER)) and env.get("OPENROUTER_API_KEY", "").strip():
+        return env["OPENROUTER_API_KEY"]
+    provider, usual = ("ANTHROPIC", ANTHROPIC) if api == "anthropic" else ("OPENAI", _OPENAI)
+    home = parse(env.get(f"{provider}_BASE_URL", "").strip() or usual, role)
+    return env.get(f"{provider}_API_KEY", "") if here == origin(home) else ""

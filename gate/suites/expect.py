@@ -7,11 +7,11 @@ from dataclasses import fields
 from difflib import get_close_matches
 from functools import lru_cache
 
-from gate.core.errors import InputError
+from gate.core.errors import InputError, MissingSetting
 from gate.core.files.names import fold
 from gate.core.run import Rules
 from gate.core.suite import Expect
-from gate.core.text import REFERENCE, with_variables
+from gate.core.text import REFERENCE
 from gate.suites.tables.rows import Table, as_list, plain_text
 
 KINDS = tuple(field.name for field in fields(Rules))
@@ -27,7 +27,9 @@ def expected(expect: Expect, where: str, env: Mapping[str, str] | None) -> tuple
         def value(slot: re.Match[str]) -> str:
             if env is None:
                 raise InputError(f"{where}: on this event, a suite from the checkout cannot read variables.")
-            secrets.append(with_variables(slot[0], env).strip())
+            if not env.get(slot[1]):
+                raise MissingSetting(f"{where}: the variable {slot[1]} is needed, and is not set.")
+            secrets.append(env[slot[1]].strip())
             return re.escape(secrets[-1]) if kind == "not_matches" and slot[0] != text else secrets[-1]
 
         return REFERENCE.sub(value, text)

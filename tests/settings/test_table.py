@@ -28,6 +28,11 @@ def test_the_models_defaults_are_the_tables():
             assert reduce(getattr, key.split("."), Config()) in (None, (), {}), key
 
 
+def test_no_model_holds_a_default_of_its_own():
+    for setting in (setting for setting in BY_KEY.values() if setting.default):
+        assert Config.model_fields[setting.section].annotation.model_fields[setting.name].default is setting.default
+
+
 def test_python_has_an_option_for_each_flag():
     assert set(Options.__annotations__) == set(OPTIONS)
 
