@@ -101,10 +101,10 @@ def last(folder: Path) -> Criteria | None:
     where = str(folder / FILE)
     for _, row in read_journal(folder / FILE):
         refuse_newer(row.get("format"), FORMAT, where)
-        line = validate(_Line, row, where)
-        documents = {"baseline": line.baseline, "base_baseline": line.base_baseline}
-        baselines = {name: baseline.from_document(each, where) for name, each in documents.items() if each}
-        return Criteria(**dict(line) | baselines)
+        fields: dict[str, Any] = dict(validate(_Line, row, where))
+        for name in ("baseline", "base_baseline"):
+            fields[name] = baseline.from_document(fields[name], where) if fields[name] else None
+        return Criteria(**fields)
     return None
 
 
