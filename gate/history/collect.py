@@ -119,7 +119,7 @@ class _Collected:
             return
         for name, suite in summary.suites.items():
             self.about[name] = self.about.get(name, {}) | suite.about
-        point = run_point(summary, summary.history[-1] if summary.history else _only_run(summary), str(path))
+        point = run_point(summary, summary.history[-1], str(path))
         self._keep([((summary.run.run_id or path.resolve(), _identity(point)), point)])
 
     def _keep(self, found: list[tuple[object, HistoryPoint]]) -> None:
@@ -132,7 +132,7 @@ class _Collected:
         self._seen |= here
 
     def _only_point(self, baseline: Baseline) -> Point:
-        """Format version 1 has labels and no figures."""
+        """For a baseline with no history."""
         info, figures = baseline.info, {}
         for name in info.rubrics:
             if records := [record for record in baseline.records.values() if record.suite == name and record.label]:
@@ -175,28 +175,6 @@ def _summary(path: Path, settings: Settings) -> Summary:
         if not is_run(path):
             raise
     return summarise_folder(path, Job("measure", settings, Criteria(datetime.now(UTC).date(), Policy())))
-
-
-def _only_run(summary: Summary) -> Point:
-    """A summary of version 1.0 has no history."""
-
-    def each(part: str) -> dict[str, dict[str, float]]:
-        return {
-            name: _known({key: getattr(suite.figure(key), part) for key, info in suite.about.items() if info.tested})
-            for name, suite in summary.suites.items()
-        }
-
-    run = summary.run
-    return Point(
-        kind="run",
-        created=None if run.created_utc == "-" else run.created_utc,
-        commit=run.commit,
-        model=run.target_model,
-        judge_model=None if run.judge_model == "unknown" else run.judge_model,
-        rubrics={name: suite.rubric.sha256 for name, suite in summary.suites.items()},
-        figures=each("value"),
-        changes=each("delta"),
-    )
 
 
 def _known(values: Mapping[str, float | None]) -> dict[str, float]:

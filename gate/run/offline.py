@@ -10,6 +10,7 @@ from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence, summarise_fo
 from gate.run.job import Job, make_job
 from gate.settings.config import Settings
 from gate.store import checks as last_check
+from gate.store import formats
 from gate.store.folder import later_attempt_failed
 from gate.store.read import locate, read_manifest
 
@@ -74,4 +75,4 @@ def read_summary(path: Path) -> Summary:
     if not isinstance(data, dict) or "schema" not in data:
         raise InputError(f"{file} was not written by safety-gate. Run `safety-gate score` on its folder first.")
     refuse_newer(data["schema"], SUMMARY_FORMAT, str(file))
-    return validate(Summary, data, str(file))
+    return formats.upgrade_summary(validate(Summary, data, str(file)))

@@ -4,21 +4,20 @@
 """
 
 from collections.abc import Container
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from gate.core.cohort import Calibration
 from gate.core.corrections import Correction
-from gate.core.errors import InputError
-from gate.core.files.read import parse_json, read_text
+from gate.core.files.read import parse_json
 from gate.core.files.write import Journal, read_journal, replace_file
 from gate.core.policy import Criteria, GivenLimit, MetricKey, Policy
 from gate.core.summary import Check, PastCheck, Verdict
 from gate.core.text import bound, digest_of, json_line, plural
 from gate.core.validation import LenientModel, refuse_newer, validate
-from gate.store import baseline
+from gate.store import baseline, formats
 from gate.store.rows import now
 
 FILE = "check.jsonl"
@@ -90,11 +89,7 @@ def _in_words(criteria: Criteria, gaps: Container[str]) -> str:
 def log(folder: Path) -> list[PastCheck]:
     if (folder / LOG).exists() or not (folder / FILE).exists():
         return [validate(PastCheck, row, str(folder / LOG)) for _, row in read_journal(folder / LOG)]
-    # The first release kept no log, but its last verdict is still in the summary.
-    with suppress(InputError, KeyError, TypeError):
-        verdict = parse_json(read_text(folder / "summary.json"), "summary.json")["verdict"]
-        return [validate(PastCheck, {"verdict": verdict}, "summary.json")] if verdict else []
-    return []
+    return formats.unlogged_checks(folder)
 
 
 def last(folder: Path) -> Criteria | None:
