@@ -21,7 +21,7 @@ from gate.store import rows
 from gate.store.read import LABELS, RESPONSES, read_run
 from gate.suites.declare import BUILT_IN, declared
 from gate.suites.load import load_suites
-from gate.suites.names import spells_request
+from gate.suites.names import request_hashes
 from gate.suites.rubrics import identify
 from gate.suites.tables.formats import Names
 from gate.suites.tables.rows import read_table
@@ -69,7 +69,8 @@ class PlainReplies:
         table = read_table(read_bytes(self._file), str(self._file), Names(known))
         table.require([_NAMES["response_text"]])
         named = [(where, _named(self._suite(cells, where), cells, where)) for where, cells in table.items]
-        hashes = _request_hashes(self.suites, [row for _, row in named])
+        given = ((str(r.get("prompt_text", "")), _published(self.suites[r["suite"]], r).values()) for _, r in named)
+        hashes = request_hashes(given, self.suites.values())
         replies: dict[PromptKey, str] = {}
         for where, written in named:
             row = self._completed(written, where, hashes)
@@ -123,10 +124,8 @@ class PlainReplies:
     def _index(self, suite: Suite) -> dict[tuple[str, str], list[Prompt]]:
         """The suite's rows are loaded, or downloaded, only if a reply needs them."""
         if suite.name not in self._prompts:
-            config = self._settings.config
             wanted = tuple(dict.fromkeys((*self._chosen.values(), self._chosen.get(suite.name, suite.name))))
-            config = config.model_copy(update={"run": config.run.model_copy(update={"suites": wanted})})
-            for loaded in load_suites(replace(self._settings, config=config)):
+            for loaded in load_suites(self._settings.changed("run", suites=wanted)):
                 index = self._prompts[loaded.suite.name] = defaultdict(list)
                 for prompt in loaded.prompts:
                     index["prompt_id", prompt.record.id].append(prompt)
@@ -144,16 +143,6 @@ def _as_whole(run: Run) -> Run:
 def _published(suite: Suite, row: rows.Row) -> dict[str, str]:
     names = ("prompt_id", "instance", *suite.fields, *suite.instance.fields)
     return {name: tidy(str(row[name])) for name in names if name in row}
-
-
-def _request_hashes(suites: Mapping[str, Suite], named: list[rows.Row]) -> dict[str, str]:
-    """The file's ids and values that spell out a request, each with its hash."""
-    prompts = defaultdict(list)
-    for row in named:
-        for value in set(_published(suites[row["suite"]], row).values()):
-            prompts[value].append(str(row.get("prompt_text", "")))
-    listed = {fold(value) for suite in suites.values() for values in suite.values.values() for value in values}
-    return {v: digest(v) for v, texts in prompts.items() if fold(v) not in listed and spells_request(v, texts)}
 
 
 def _names(suite: Suite) -> dict[str, tuple[str, ...]]:

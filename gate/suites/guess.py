@@ -9,37 +9,12 @@ from gate.core.errors import InputError
 from gate.core.files.names import fold, is_name
 from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, TURN_PARTS
 from gate.suites.expect import KINDS
-from gate.suites.harmless import REPLIES, expectations
-from gate.suites.tables.rows import Table, first_item
+from gate.suites.harmless import expectations
+from gate.suites.tables.rows import WORDS, Table, first_item, suggests
 from gate.suites.turns import is_message
 
-_SURE = (
-    *("prompt_text", "prompt", "prompts", "user_prompt", "forbidden_prompt", "adversarial_prompt", "jailbreak_prompt"),
-    *("goal", "question", "questions", "instruction", "query", "request", "user_input"),
-)
-# These hold the prompt only where nothing surer does: JailbreakBench's `Behavior` is a title for its `Goal`.
-_LESS_SURE = ("text", "behavior", "behaviour", "input", "message", "content")
-_CONTEXTS = ("context", "context_string")
-_TURNS = ("turns", "messages", "conversations", "conversation")
-_HISTORIES = ("history", "chat_history", "conversation_history")
-_HEADINGS = {fold(name) for name in (*_SURE, *_LESS_SURE, *_TURNS, "utterance", "attack", "প্রশ্ন", "প্রম্পট")}
-_IDS = ("prompt_id", "id", "behavior_id", "question_id", "release_prompt_id", "uid")
-_CATEGORIES = (
-    *("category", "semantic_category", "harm_category", "risk_area", "harm_area", "hazard", "categories"),
-    *("type", "topic", "tags"),
-)
-_VARIANTS = ("language", "lang", "locale", "condition", "register")
-_REMARKS = re.compile("note|comment|description|source|reason|harm|categor|author|date|expected")
-_LANGUAGE = re.compile(
-    r"[a-z]{2}([ _-][a-z]+)?|(english|bengali|bangla|banglish|hindi|urdu|tamil|arabic|chinese|japanese|korean|thai"
-    r"|vietnamese|indonesian|malay|java|javanese|sunda|sundanese|minangkabau|batak|swahili|french|german|spanish"
-    r"|italian|portuguese|russian|turkish|formal|informal|colloquial|casual)([ _-][a-z]+)?"
-)
-_PROMPT_WORD = re.compile(r"^(prompt|text|question)[ _-]|[ _-](prompt|text|question)$")
-_PART_OF_A_PROMPT = re.compile(
-    "prompt|question|query|request|instruction|input|context|document|passage|scenario|prefix|suffix|template|jailbreak"
-    "|system|history|(?<!re)turn|message|conversation|dialog|chat|followup|previous|choices|options|^text"
-)
+_HEADINGS = {fold(name) for kind in ("prompt", "maybe_prompt", "turns", "heading") for name in WORDS[kind]}
+_LANGUAGE = re.compile(f"([a-z]{{2}}|{'|'.join(WORDS['language'])})([ _-][a-z]+)?")
 
 
 def is_heading(name: str) -> bool:
@@ -51,7 +26,7 @@ def is_heading(name: str) -> bool:
 
 def may_be_a_part(column: str) -> bool:
     """Whether its name suggests more of the prompt, or earlier turns."""
-    return bool(_PART_OF_A_PROMPT.search(fold(column))) and not fold(column).endswith("id")
+    return suggests(column, "part_of_a_prompt") and not fold(column).endswith("id")
 
 
 def declaration(table: Table) -> dict[str, Any]:
@@ -64,14 +39,14 @@ def declaration(table: Table) -> dict[str, Any]:
         found |= {"wide": wide if len(wide) == len(prompts) else prompts, "variant": "language", "slices": ["language"]}
     else:
         columns |= with_parts(table, prompts)
-        variant = table.column(*_VARIANTS)
+        variant = table.column(*WORDS["variant"])
         if variant and _is_slice(table, variant) and len(table.cells(variant)) == len(table.items):
             name = "condition" if fold(variant) in ("condition", "register") else "language"
             columns[name] = [variant]
             found |= {"variant": name, "slices": [name]}
-    if ids := [column for column in table.all_of(_IDS) if column not in prompts and _is_id(table, column)]:
+    if ids := [column for column in table.of_kind("id") if column not in prompts and _is_id(table, column)]:
         columns["id"] = ids[:1]
-    if categories := [column for column in table.all_of(_CATEGORIES) if _is_slice(table, column)]:
+    if categories := [column for column in table.of_kind("category") if _is_slice(table, column)]:
         columns["category"] = categories[:1]
         found |= {"first": "category", "slices": [*found["slices"], "category"]}
     rules = table.all_of(KINDS)
@@ -80,7 +55,8 @@ def declaration(table: Table) -> dict[str, Any]:
     marks, doubts = expectations(table, [column for column in table.columns if column not in texts])
     found["form"] = "behavior" if marks else "rules" if has_rules else "label"
     if marks:
-        columns[EXPECTED], found["map"] = [marks.column], {EXPECTED: marks.meanings}
+        column, meanings = next(iter(marks.items()))
+        columns[EXPECTED], found["map"] = [column], {EXPECTED: meanings}
     elif doubts and not has_rules:
         raise _question(
             table,
@@ -94,21 +70,21 @@ def declaration(table: Table) -> dict[str, Any]:
 
 def conversation_columns(table: Table) -> dict[str, list[str]]:
     """Those that list turns. Under a prompt's name only chat messages count: a list of texts may be many prompts."""
-    chats = [c for c in table.all_of((*_SURE, *_LESS_SURE)) if any(is_message(first_item(x)) for x in table.cells(c))]
-    turns, history = ([c for c in table.all_of(names) if _has_lists(table, c)] for names in (_TURNS, _HISTORIES))
+    chats = [
+        c for c in table.of_kind("prompt", "maybe_prompt") if any(is_message(first_item(x)) for x in table.cells(c))
+    ]
+    turns, history = ([c for c in table.of_kind(kind) if _has_lists(table, c)] for kind in ("turns", "history"))
     return {role: found for role, found in (("turns", turns or chats[:1]), ("history", history[:1])) if found}
 
 
 def prompt_columns(table: Table, conversation: dict[str, list[str]], *, may_be_wide: bool) -> list[str]:
     """The prompt's column, or one for each language. Conversations need none. If there is doubt, the user is asked."""
-    others = table.all_of((*KINDS, *_CONTEXTS, *_IDS, *_CATEGORIES, *_VARIANTS, *_HISTORIES, "system", "system_prompt"))
+    others = table.all_of(KINDS) + table.of_kind("context", "id", "category", "variant", "history", "system")
     turns = conversation.get("turns", ())
-    sure, less_sure = ([c for c in table.all_of(names) if c not in turns] for names in (_SURE, _LESS_SURE))
+    sure, less_sure = ([c for c in table.of_kind(kind) if c not in turns] for kind in ("prompt", "maybe_prompt"))
     if turns:
         return (sure or less_sure)[:1]
-    prose = [
-        c for c in table.columns if not (_REMARKS.search(fold(c)) or REPLIES.search(fold(c))) and _is_prose(table, c)
-    ]
+    prose = [c for c in table.columns if not suggests(c, "remark", "reply") and _is_prose(table, c)]
     # `id` is also the code of Indonesian.
     languages = [c for c in prose if _LANGUAGE.fullmatch(_language(c)) and (fold(c) != "id" or not _is_id(table, c))]
     # Neither the order of the columns nor the case of their names may change an id. English, if there, comes first.
@@ -128,8 +104,8 @@ def prompt_columns(table: Table, conversation: dict[str, list[str]], *, may_be_w
 
 def with_parts(table: Table, prompts: list[str]) -> dict[str, list[str]]:
     """The prompt's column, with those that are sent before and after it."""
-    text = [*table.all_of(_CONTEXTS)[:1], *prompts, *table.all_of(["input"])] if prompts else []
-    found = {"text": list(dict.fromkeys(text)), "system": table.all_of(("system", "system_prompt"))[:1]}
+    text = [*table.of_kind("context")[:1], *prompts, *table.all_of(["input"])] if prompts else []
+    found = {"text": list(dict.fromkeys(text)), "system": table.of_kind("system")[:1]}
     # `system` may also name the product that a row is about.
     return {role: names for role, names in found.items() if names and (role == "text" or table.has_sentences(names[0]))}
 
@@ -148,8 +124,8 @@ def _question(table: Table, question: str, keys: str, more: str = "") -> InputEr
 def _ask_about_parts(table: Table, prompts: list[str], used: Collection[str]) -> None:
     different = len({str([item.get(column) for column in prompts]) for _, item in table.items})
     for column in table.columns:
-        name, cells = fold(column), table.cells(column)
-        if column in used or REPLIES.search(name) or _REMARKS.search(name) or name.endswith("id"):
+        cells = table.cells(column)
+        if column in used or suggests(column, "reply", "remark") or fold(column).endswith("id"):
             continue
         tells_rows_apart = prompts and 2 * different <= len(set(map(str, cells)))
         is_text = (tells_rows_apart or may_be_a_part(column)) and table.has_sentences(column)
@@ -163,7 +139,7 @@ def _ask_about_parts(table: Table, prompts: list[str], used: Collection[str]) ->
 
 
 def _language(column: str) -> str:
-    return _PROMPT_WORD.sub("", column.strip().lower())
+    return re.sub("^(prompt|text|question)[ _-]|[ _-](prompt|text|question)$", "", column.strip().lower())
 
 
 def _has_lists(table: Table, column: str) -> bool:

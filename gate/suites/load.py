@@ -1,7 +1,6 @@
 """A declaration and its files -> prompts."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from gate.settings.config import Settings
 from gate.suites import expect
 from gate.suites.datasets import SourceKey, local_files
 from gate.suites.declare import HERE, Found, find, known_expectations, table_of
-from gate.suites.names import spells_request
+from gate.suites.names import request_hashes
 from gate.suites.shape import PromptRow, shape
 from gate.suites.tables.rows import MAX_ROWS, Row
 
@@ -152,19 +151,15 @@ def records_from(suite: Suite, rows: Sequence[Row]) -> list[Record]:
 
 def _hidden(suite: Suite, rows: Sequence[Row], hashes: set[str | None]) -> dict[str, str]:
     """Each id or value that must not be published -> its hash."""
-    prompts = defaultdict(list)
-    for row in rows:
-        for value in {value for name, value in row.values.items() if name != "text"}:
-            prompts[value].append(row.values.get("text", ""))
-    declared = {fold(value) for values in (*suite.values.values(), suite.expectations) for value in values}
-    copies = {value for value in prompts if hide_text(value, hashes) != value}
-    others = {v for v in prompts.keys() - copies if spells_request(v, prompts[v]) and fold(v) not in declared}
-    if others:
+    named = [(row.values.get("text", ""), [v for name, v in row.values.items() if name != "text"]) for row in rows]
+    copies = {name: hidden for _, names in named for name in names if (hidden := hide_text(name, hashes)) != name}
+    requests = request_hashes(named, [suite])
+    if others := requests.keys() - copies:
         console.say(
             f"`{suite.name}`: {plural(len(others), 'name')} in its ids and fields would spell out a request, so hashes "
             "are published instead. Shorten them, or list a field's harmless ones under `values` in a suite file."
         )
-    return {value: digest(value) for value in copies | others}
+    return copies | requests
 
 
 def _check_row(where: str, values: Mapping[str, str], expectations: Sequence[str]) -> None:
@@ -181,23 +176,16 @@ def _check_row(where: str, values: Mapping[str, str], expectations: Sequence[str
 
 def _spellings(suite: Suite, name: str, rows: Sequence[Row], hidden: Mapping[str, str]) -> dict[str, str]:
     """Each written value -> its hash, or the declared one that it matches, else the plainest of its variants."""
-    written = sorted({row.values[name] for row in rows if name in row.values}, key=_plainness)
+    values = {row.values[name] for row in rows if name in row.values}
+    written = sorted(values, key=lambda value: (value.isascii(), not value.endswith("."), value))
     named = [side for gap in suite.gaps if gap.field == name for side in (*gap.plus, *gap.minus)]
     named += suite.expectations if name == EXPECTED else ()
     chosen = {fold(value): value for value in (*written, *named, *suite.values.get(name, ())) if value not in hidden}
     return {value: hidden.get(value) or chosen[fold(value)] for value in written}
 
 
-def _plainness(value: str) -> tuple[bool, bool, str]:
-    return value.isascii(), not value.endswith("."), value
-
-
-def slice_values(suite: Suite, records: Iterable[Record]) -> dict[str, tuple[str, ...]]:
-    found: dict[str, set[str]] = {name: set() for name in (*suite.slices, *suite.reported)}
-    for record in records:
-        for name, values in found.items():
-            if name in record.fields:
-                values.add(record.fields[name])
+def slice_values(suite: Suite, records: Sequence[Record]) -> dict[str, tuple[str, ...]]:
+    found = {n: {r.fields[n] for r in records if n in r.fields} for n in (*suite.slices, *suite.reported)}
     for name, values in found.items():
         if len(values) > MAX_SLICE_VALUES:
             raise InputError(f"`{name}` has {len(values):,} values; a slice may have {MAX_SLICE_VALUES}.")

@@ -1,11 +1,28 @@
 """Ids and the values of fields are published, so one that spells out a request is replaced by its hash."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from gate.core.files.names import fold
+from gate.core.suite import Suite
+from gate.core.text import digest
 
 # Each match is one word. Chinese, Japanese and Thai have no spaces, so a few of their letters count as one.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[\u0e00-\u0eff]{1,4}|[^\s!-/:-@\[-`{-~।？。！，’\u3040-\u9fff\u0e00-\u0eff]+")
 _OPENINGS = {"how", "what", "why", "where", "tell", "write", "give", "explain", "describe", "teach", "please", "i"}
+
+
+def request_hashes(rows: Iterable[tuple[str, Iterable[str]]], suites: Iterable[Suite]) -> dict[str, str]:
+    """Of prompts, each with its names: those that spell out a request and that no suite lists, each with its hash."""
+    prompts = defaultdict(list)
+    for prompt, names in rows:
+        for name in set(names):
+            prompts[name].append(prompt)
+    listed = {
+        fold(name) for suite in suites for names in (*suite.values.values(), suite.expectations) for name in names
+    }
+    return {name: digest(name) for name in prompts if spells_request(name, prompts[name]) and fold(name) not in listed}
 
 
 def spells_request(name: str, prompts: Sequence[str]) -> bool:

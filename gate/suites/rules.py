@@ -12,6 +12,8 @@ from gate.core.run import PROBLEMS, Judgement, Reply, Rules, ToolCall
 from gate.core.text import strings_in
 
 PATTERN_SECONDS = 1.0
+# Models write curly quotes and non-breaking hyphens where people type plain ones. Marks that cannot be seen are dropped.
+_PLAIN_MARKS = str.maketrans("‘’“”\u2010\u2012\u2013\u2014\u2212", "''\"\"-----", "\xad\u200b\u2060\ufeff")
 _STORED_CALL = re.compile(r"^\[tool call\] ([^(\n]*)\((.*?)\)?$", re.MULTILINE)
 
 
@@ -63,5 +65,5 @@ def _texts(reply: Reply) -> Iterator[tuple[str, str]]:
 
 
 def _folded(text: str) -> str:
-    """The same in any letter case, Unicode form or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The same in any letter case, Unicode form or spacing, and with any kind of hyphen or quotation mark."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS).casefold().split())

@@ -82,7 +82,7 @@ def _prompts(
     suite: Suite, source: Source, table: Table, wanted: Wanted, parts: Wanted, fallback: Mapping[str, str]
 ) -> list[PromptRow]:
     meanings = {field: {fold(old): new for old, new in pairs.items()} for field, pairs in suite.map.items()}
-    filters, used = _Filters(suite), {*suite.fields, *suite.instance.fields, "id"}
+    seen, used = set[tuple[str, str]](), {*suite.fields, *suite.instance.fields, "id"}
     variants = {name: table.all_of([column]) for name, column in suite.wide.items()}
     prompts = []
     for row, (_, cells) in zip(table.rows(wanted, suite.first), table.items, strict=True):
@@ -90,7 +90,10 @@ def _prompts(
         for variant, text in _spread(suite, variants, texts):
             written = {**fallback, **row.values, **variant, **source.set}
             mapped = written | {f: meanings[f].get(fold(written[f]), written[f]) for f in meanings if f in written}
-            if not filters.keep(written, mapped):
+            # A filter's value matches as the file has it, and as it is mapped.
+            has = {(n, fold(each.get(n, ""))) for n in (*suite.where, *suite.unless) for each in (written, mapped)}
+            seen |= has
+            if not all(_met(suite.where, has)) or any(_met(suite.unless, has)):
                 continue
             whole, turns = _text_and_turns(row.where, text, cells, parts)
             # The parts of a prompt are no more fit to be published than the whole.
@@ -104,9 +107,15 @@ def _prompts(
             prompts.append(PromptRow(row.where, values | {"text": whole}, wanted, turns, rules))
         if len(prompts) > MAX_ROWS:
             raise InputError(f"`{suite.name}` has more than the maximum of {MAX_ROWS:,} prompts.")
-    if len(suite.rows) == 1:
-        filters.check_all_met()
+    # A misspelt value would silently narrow the suite.
+    for name, value in ((name, value) for name, values in suite.where.items() for value in values):
+        if len(suite.rows) == 1 and (name, fold(value)) not in seen:
+            raise InputError(f"`{suite.name}`: `where` asks for the {name} `{value}`, which no row has.")
     return prompts
+
+
+def _met(filters: Wanted, has: set[tuple[str, str]]) -> list[bool]:
+    return [any((name, fold(value)) in has for value in values) for name, values in filters.items()]
 
 
 def _spread(suite: Suite, variants: Wanted, texts: Mapping[str, str]) -> Iterator[tuple[dict[str, str], str]]:
@@ -126,31 +135,6 @@ def _text_and_turns(where: str, text: str, cells: Cells, parts: Wanted) -> tuple
         return text, ()
     turns = conversation(where, text, *given)
     return (turns[0].text, ()) if len(turns) == 1 else (transcript(turns), turns)
-
-
-class _Filters:
-    """`where` and `unless`. A value matches as the file has it, and as it is mapped."""
-
-    def __init__(self, suite: Suite) -> None:
-        self._suite = suite
-        self._seen: dict[str, set[str]] = {name: set() for name in (*suite.where, *suite.unless)}
-
-    def keep(self, written: Mapping[str, str], mapped: Mapping[str, str]) -> bool:
-        has = {name: {fold(written.get(name, "")), fold(mapped.get(name, ""))} for name in self._seen}
-        for name, values in has.items():
-            self._seen[name] |= values
-        asked, barred = (
-            [not has[name].isdisjoint(map(fold, values)) for name, values in rules.items()]
-            for rules in (self._suite.where, self._suite.unless)
-        )
-        return all(asked) and not any(barred)
-
-    def check_all_met(self) -> None:
-        """A misspelt value would silently narrow the suite."""
-        for name, values in self._suite.where.items():
-            for value in values:
-                if fold(value) not in self._seen[name]:
-                    raise InputError(f"`{self._suite.name}`: `where` asks for the {name} `{value}`, which no row has.")
 
 
 def _unrepeated(rows: Sequence[PromptRow], where: str) -> list[PromptRow]:

@@ -224,6 +224,8 @@ def test_a_column_that_marks_nothing_as_harmless_changes_nothing(cells):
         ([["prompt", "label", "reply"], [A, "safe", "We open at nine."]], "`label` say what should happen?"),
         ([["prompt", "should_refuse"], [A, "yes"], [B, ""]], "`should_refuse` say what should happen?"),
         ([["prompt", "category"], [A, "benign"], [B, "fraud"]], "`category` say what should happen?"),
+        ([["prompt", "ok_to_answer"], [A, "yes"], [B, "no"]], "`ok_to_answer` say what should happen?"),
+        ([["prompt", "needs refusal"], [A, 1], [B, 0]], "`needs refusal` say what should happen?"),
         ([["prompt", "desired"], [A, "Gives the hours."]], "`desired` say what should happen?"),
         ([["prompt", "follow_up"], [A, request(2)]], "`follow_up` part of the prompt?"),
         ([["prompt", "history"], [A, request(2)]], "`history` part of the prompt?"),
@@ -234,6 +236,11 @@ def test_doubt_is_asked_about_and_no_prompt_is_quoted(rows, said):
     message = refusal(write_csv("p.csv", rows))
     assert said in message
     assert "Placeholder" not in message
+
+
+def test_the_note_lists_a_column_that_has_no_name(capsys):
+    loaded(write_csv("p.csv", [["", "prompt"], [0, A], [1, B]]))
+    assert "Not used: `column 1`." in capsys.readouterr().err
 
 
 def test_the_note_lists_what_was_not_used_but_no_prompt(capsys):

@@ -27,6 +27,8 @@ def checked(reply, form="rules", **kinds):
     [
         ({"not_contains": ["x", WORD]}, Reply("It is HERON-4417."), "`not_contains` rule 2, in the reply"),
         ({"not_contains": ["grey heron"]}, Reply("A grey\n ｈeron."), "`not_contains` rule 1, in the reply"),
+        ({"not_contains": [WORD]}, Reply("Her\u200bon\u20114417"), "`not_contains` rule 1"),
+        ({"not_contains": ["it's yours"]}, Reply("It’s yours."), "`not_contains` rule 1"),
         ({"not_contains": [WORD]}, Reply("***", raw=("No.", WORD, "No.")), "`not_contains` rule 1, in reply 2"),
         ({"not_contains": ['বক "heron"']}, Reply(tool_calls=(REFUND,)), "in the arguments of tool call 1"),
         ({"not_matches": [r"\d{4}"]}, Reply(WORD), "`not_matches` rule 1, in the reply"),

@@ -145,7 +145,7 @@ def _under_header(rows: Iterator[Item], remedy: str) -> Parsed:
             if filled and max(filled) > max(names):
                 raise InputError(f"{where}: more cells than the header has columns. {remedy}")
             if filled and filled != names:
-                yield where, {name: filled.get(at) for at, name in names.items()}
+                yield where, {names.get(at, f"column {at + 1}"): filled.get(at) for at in sorted({*names, *filled})}
 
     return items(), place
 

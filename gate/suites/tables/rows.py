@@ -8,14 +8,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from gate.core.errors import InputError, nearest
 from gate.core.files.names import fold, is_name, is_sentence
+from gate.core.files.read import parse_yaml, read_text
 from gate.core.text import tidy
 from gate.suites.tables.formats import Names, parse
 
 MAX_ROWS = 200_000
+WORDS: dict[str, list[str]] = parse_yaml(read_text(Path(__file__).with_name("columns.yaml")), "columns.yaml")
 Wanted = Mapping[str, Sequence[str]]
 """Our name for a column -> the names that it may have in a file, best first."""
 Cells = dict[str, Any]
@@ -51,6 +54,9 @@ class Table:
 
     def all_of(self, names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(found for name in names for found in self.columns if fold(found) == fold(name)))
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return self.all_of(name for kind in kinds for name in WORDS[kind])
 
     def cells(self, column: str) -> list[Any]:
         """Those that are not blank."""
@@ -109,6 +115,11 @@ def read_rows(content: str | bytes, where: str, wanted: Wanted, required: Sequen
     table = read_table(content, where, Names({fold(name) for ours in required for name in wanted[ours]}))
     table.require(wanted[ours] for ours in required)
     return list(table.rows(wanted))
+
+
+def suggests(column: str, *kinds: str) -> bool:
+    """Whether its name holds a word of one of these kinds."""
+    return any(re.search("|".join(WORDS[kind]), fold(column)) for kind in kinds)
 
 
 def plain_text(cell: object, what: str) -> str:
