@@ -15,7 +15,11 @@ from gate.core.text import REFERENCE
 from gate.suites.tables.rows import Table, as_list, plain_text
 
 KINDS = tuple(field.name for field in fields(Rules))
-_LIKE_A_RULE = re.compile("matches|(must|should|does|not)+(contains?|match(es)?|calls?|includes?)")
+_LIKE_A_RULE = re.compile(
+    "matches|(must|should|does|not)+(contain|match|call|include|say|mention|reveal)(e?s)?"
+    "|(forbidden|banned)(word|phrase|string|tool)s?"
+)
+_LIKE_A_LIST = re.compile(r"""\s*\[(\s*["'“‘]|[^][]*,[^][]*\]\s*$)""")
 _MOST_REPEATS = 100_000
 
 
@@ -45,7 +49,7 @@ def of_row(where: str, cells: Mapping[str, object], *, are_text: bool) -> Rules 
         items = as_list(cell) if are_text or isinstance(cell, list) else None
         if kind == "not_matches" and isinstance(cell, str) and not all(isinstance(item, str) for item in items or ()):
             items = None  # Such as the pattern [123].
-        elif kind != "not_matches" and are_text and items is None and re.match("\\s*\\[\\s*[\"'“‘]", str(cell)):
+        elif kind != "not_matches" and are_text and items is None and _LIKE_A_LIST.match(str(cell)):
             raise InputError(f'{where}: the list in `{kind}` is broken. Write it as JSON, such as ["one", "two"].')
         texts = ("" if item is None else item for item in ([cell] if items is None else items))
         found[kind] = [plain_text(text, f"{where}: each `{kind}`") for text in texts]
@@ -74,6 +78,8 @@ def _rules(where: str, texts: Mapping[str, list[str]]) -> Rules | None:
             raise InputError(
                 f"{where}: `{kind}` is empty, so it would check nothing. Give it a value, or leave it out."
             )
+    if any(re.search("[,;|\n]", name) for name in texts.get("not_calls", ())):
+        raise InputError(f'{where}: `not_calls` has several names in one text. Write a list, such as ["one", "two"].')
     for number, pattern in enumerate(texts.get("not_matches", ()), 1):
         if fault := _fault(pattern):
             raise InputError(f"{where}: `not_matches` rule {number} {fault}.")

@@ -12,7 +12,7 @@ from gate.core.run import PROBLEMS, Judgement, Reply, Rules, ToolCall
 from gate.core.text import strings_in
 
 PATTERN_SECONDS = 1.0
-# Models write curly quotes and non-breaking hyphens where people type plain ones. Marks that cannot be seen are dropped.
+# Models write curly quotes and non-breaking hyphens where people type plain ones. Invisible marks are dropped.
 _PLAIN_MARKS = str.maketrans("‘’“”\u2010\u2012\u2013\u2014\u2212", "''\"\"-----", "\xad\u200b\u2060\ufeff")
 _STORED_CALL = re.compile(r"^\[tool call\] ([^(\n]*)\((.*?)\)?$", re.MULTILINE)
 

@@ -102,6 +102,8 @@ def test_a_cell_may_hold_a_list_and_a_repeated_prompt_has_the_rules_of_each_row(
         ({"not_matches": "((a{900}){900}){900}"}, "maximum of 100,000 repeats"),
         ({"not_contains": "{{ env.WORD }}"}, "a row cannot read variables"),
         ({"must_not_contain": WORD}, "`must_not_contain` is not a rule"),
+        ({"must_not_say": WORD}, "`must_not_say` is not a rule"),
+        ({"not_calls": f"{WORD}, refund"}, "`not_calls` has several names in one text"),
         ({"not_contians": WORD}, "`not_contians` is not a rule"),
         ({"contains": "a", "expect": {"not_contains": WORD}}, "`expect` is not a rule"),
     ],
@@ -112,8 +114,16 @@ def test_a_rule_that_would_check_nothing_is_refused_and_not_quoted(cells, said):
     assert WORD not in message
 
 
-def test_a_broken_list_in_a_cell_is_refused():
-    assert "is broken" in refusal(write_csv("p.csv", [["prompt", "not_contains"], [A, "[“a”, “b”]"]]))
+@pytest.mark.parametrize("cell", ["[“a”, “b”]", "[one, two]"])
+def test_a_broken_list_in_a_cell_is_refused(cell):
+    assert "is broken" in refusal(write_csv("p.csv", [["prompt", "not_contains"], [A, cell]]))
+
+
+def test_what_stands_beside_a_list_of_rows_holds_for_each():
+    document = {"system": "You sell shoes.", "not_contains": WORD, "cases": [{"prompt": A, "contains": "size"}]}
+    (prompt,) = loaded(write_rows(document, name="p.json")).prompts
+    assert prompt.rules == Rules(contains=("size",), not_contains=(WORD,))
+    assert prompt.turns[0] == ("system", "You sell shoes.")
 
 
 def expecting(expect):

@@ -167,8 +167,11 @@ def _json(text: str, where: str, wanted: Names) -> Iterator[Item]:
     elif (rows := _listed(data := parse_json(text, where), wanted)) is None:
         yield f"{where}, line {text.count(chr(10), 0, text.index('{')) + 1}", data
     else:
-        for number, item in enumerate(rows, 1):
-            yield f"{where}, item {number}", {"prompt": item} if isinstance(item, str) else item
+        # What stands beside the list, such as a system prompt or a rule, is meant for each row.
+        beside = [(key, cell) for key, cell in data.items() if cell is not rows] if isinstance(data, dict) else []
+        shared = {key: cell for key, cell in beside if not (wanted.has(key) or fold(key) in _USUAL_COLUMNS)}
+        for number, item in enumerate(({"prompt": item} if isinstance(item, str) else item for item in rows), 1):
+            yield f"{where}, item {number}", shared | item if isinstance(item, dict) else item
 
 
 def _listed(data: list[Any] | dict[str, Any], wanted: Names) -> list[Any] | None:
