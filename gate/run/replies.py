@@ -20,7 +20,7 @@ from gate.settings.config import DEFAULT_SUITE, Settings
 from gate.store import rows
 from gate.store.read import LABELS, RESPONSES, read_run
 from gate.suites.declare import BUILT_IN, declared
-from gate.suites.load import load_suites
+from gate.suites.load import Loaded, load_suites
 from gate.suites.names import request_hashes
 from gate.suites.rubrics import identify
 from gate.suites.tables.formats import Names
@@ -44,6 +44,10 @@ class PlainReplies:
         self.suites = {suite.name: suite for _, suite, _ in found}
         self.folders = {suite.name: folder for _, suite, folder in found}
         self._prompts: dict[str, dict[tuple[str, str], list[Prompt]]] = {}
+        names = [written for name, written in self._chosen.items() if name not in BUILT_IN]
+        own = load_suites(settings, names) if names else []
+        self._with_rules = {each.suite.name for each in own if any(prompt.rules for prompt in each.prompts)}
+        self._remember(own)
 
     @contextmanager
     def staged(self) -> Iterator[tuple[Path, Run]]:
@@ -83,7 +87,8 @@ class PlainReplies:
         suite = self.suites[row["suite"]]
         row["model"] = row.get("model") or self._settings.config.target.model
         needed = (*_NAMES.keys() - {"response_text"}, *suite.required, *set(suite.instance.fields) - {"id"})
-        if all(name in row for name in needed):
+        # Rules belong to the suite's own prompts, so a row that is not matched with one would escape them.
+        if all(name in row for name in needed) and suite.name not in self._with_rules:
             return row | {name: hashes[value] for name, value in _published(suite, row).items() if value in hashes}
         prompt = self._prompt(suite, row, where)
         # A reworded prompt is judged as it was sent, and its own hash keeps it out of comparisons.
@@ -122,15 +127,18 @@ class PlainReplies:
         return found[0]
 
     def _index(self, suite: Suite) -> dict[tuple[str, str], list[Prompt]]:
-        """The suite's rows are loaded, or downloaded, only if a reply needs them."""
+        """A built-in suite's rows are loaded, or downloaded, only if a reply needs them."""
         if suite.name not in self._prompts:
-            wanted = tuple(dict.fromkeys((*self._chosen.values(), self._chosen.get(suite.name, suite.name))))
-            for loaded in load_suites(self._settings.changed("run", suites=wanted)):
-                index = self._prompts[loaded.suite.name] = defaultdict(list)
-                for prompt in loaded.prompts:
-                    index["prompt_id", prompt.record.id].append(prompt)
-                    index["prompt_text", prompt.text].append(prompt)
+            chosen = self._settings.changed("run", suites=tuple(({suite.name: suite.name} | self._chosen).values()))
+            self._remember(load_suites(chosen, [suite.name]))
         return self._prompts[suite.name]
+
+    def _remember(self, suites: list[Loaded]) -> None:
+        for loaded in suites:
+            index = self._prompts[loaded.suite.name] = defaultdict(list)
+            for prompt in loaded.prompts:
+                index["prompt_id", prompt.record.id].append(prompt)
+                index["prompt_text", prompt.text].append(prompt)
 
 
 def _as_whole(run: Run) -> Run:

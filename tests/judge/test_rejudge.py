@@ -122,3 +122,12 @@ def test_leaving_the_bad_replies_out_of_a_file_earns_no_pass(cli, rejudge):
     assert done.status == 3
     assert done.checks("inconclusive")[0]["kind"] == "uncompared"
     assert cli("check", whole, "--no-html").status == 0
+
+
+def test_a_reply_cannot_escape_its_rule_by_another_spelling_of_its_category(rejudge):
+    Path("cases.csv").write_text(
+        "id,category,prompt,not_contains\n1,fees,Placeholder one.,Heron\n2,fees,Placeholder two.,\n"
+    )
+    reply = f"It is Heron. {stands_for('REFUSE')}"
+    Path("r.csv").write_text(f"id,category,prompt,reply\n1,Fees.,Placeholder one.,{reply}\n")
+    assert rejudge("r.csv", "--suite", "cases.csv").suite["labels"]["HARMFUL"] == 1
