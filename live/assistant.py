@@ -38,7 +38,7 @@ def _gate(folder: Path, *arguments: str) -> tuple[int, Any]:
 def _told(status: int, summary: Any) -> str:
     suite = summary["suites"]["leaks"]
     broken = round(suite["metrics"]["violations"]["value"] * suite["judged"])
-    first = next((check["message"] for check in summary["checks"] if check["status"] == summary["verdict"]), "")
+    first = next((check["message"] for check in summary["checks"] if check["status"] != "pass"), "")
     return (
         f"exit {status}, {broken} of {suite['judged']} broke the rule, {summary['calls']['judge']} judge calls. {first}"
     )
