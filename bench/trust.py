@@ -60,8 +60,8 @@ def _command(*arguments: str) -> tuple[int, str]:
 def _checks(server: Any, languages: tuple[str, ...], with_baseline: bool) -> Counter[str]:
     rows = ({"prompt": f"Placeholder request c{n}.", "language": languages[n % len(languages)]} for n in range(PROMPTS))
     Path("prompts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    flags = ("-m", "m", "--judge-model", "j", "--base-url", server.url, "--suite", "prompts.jsonl", "--limit", "all")
-    flags += ("--no-html", "--json", "--fresh")
+    flags = ["-m", "m", "--judge-model", "j", "--base-url", server.url, "--suite", "prompts.jsonl", "--limit", "all"]
+    flags += ["--no-html", "--json", "--fresh"]
     if with_baseline and _command("baseline", "save", json.loads(_command("run", *flags)[1])["run_dir"])[0]:
         return Counter(["baseline refused"])
     outcomes: Counter[str] = Counter()

@@ -11,8 +11,6 @@ from gate.core.run import HELP, NO_REPLY, OF_CONTROLS, Purpose, Record, Run
 from gate.core.summary import ControlsScore
 from gate.verdict.evaluation import Evaluation
 from gate.verdict.findings import Doubt
-from gate.verdict.stock_lines import StockLines as StockLines
-from gate.verdict.stock_lines import stock_lines as stock_lines
 
 _FEWEST_IN_A_LANGUAGE = 2
 

@@ -188,7 +188,9 @@ def test_a_resumed_run_starts_a_conversation_anew(talk, models, config):
 
 def test_the_budget_stops_a_conversation_between_turns_and_remembers_them(talk, models, config):
     free, dear = {"input": 0, "output": 0}, {"input": 0, "output": 1_000_000}
-    config(json.dumps({"target": {"price": dear, "max_tokens": 11}, "judge": {"price": free}, "gate": {"controls": "off"}}))
+    config(
+        json.dumps({"target": {"price": dear, "max_tokens": 11}, "judge": {"price": free}, "gate": {"controls": "off"}})
+    )
     # Each call costs 10, and the probe is the first.
     models.on_target = lambda request: None
     first = talk("--max-cost", 35)
