@@ -83,7 +83,7 @@ class Check(LenientModel):
     """A few words, fit for a heading."""
     message: str
     explained: bool = False
-    """It failed only as another face of an earlier check."""
+    """It is only another face of an earlier check."""
 
 
 class Change(LenientModel):

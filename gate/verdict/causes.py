@@ -15,7 +15,8 @@ _STANDS_OUT = 3
 
 
 def explained(changes: list[Change]) -> set[Finding]:
-    return _following([each for each in changes if each.status == "fail"])
+    alike = ([each for each in changes if each.status == status] for status in ("fail", "inconclusive", "warn"))
+    return {each for group in alike for each in _following(group)}
 
 
 def noise(changes: list[Change]) -> set[Finding]:
@@ -34,7 +35,7 @@ def _following(changes: list[Change]) -> set[Finding]:
     for shift in sorted(shifts, key=_precedence):
         covered = np.any([cause.steps > 0 for cause in causes], axis=0)
         repeats = any(np.array_equal(cause.within, shift.within) for cause in causes)
-        mostly_covered = (shift.steps * covered).sum() > shift.steps.sum() / 2
+        mostly_covered = causes and (shift.steps * covered).sum() > shift.steps.sum() / 2
         if not (repeats or mostly_covered or (overall and shift.key.field and not _stands_out(shift, shifts))):
             causes.append(shift)
     return {each for each in changes if each.shift not in causes}

@@ -33,7 +33,7 @@ class Decision:
     evaluation: Evaluation
     findings: list[Finding]
     explained: set[Finding] = field(default_factory=set)
-    """Fails that are only another face of an earlier one."""
+    """Changes that are only another face of an earlier one."""
     doubts: list[Doubt] = field(default_factory=list)
     """Why the labels cannot be trusted."""
 
@@ -62,8 +62,8 @@ class Decision:
         if self.verdict != "inconclusive" or run.redeployed or not all(doubt.unanswered for doubt in self.doubts):
             return "finished"
         unlabelled = {record.suite for record in run.asked_for(*OF_SUITES) if record.label is None}
-        open_ = (each for each in self.findings if each.status == "inconclusive")
-        lacking = any(each.suite in unlabelled and not isinstance(each, pairing.Pairing) for each in open_)
+        unsettled = [each for each in self.findings if each.status == "inconclusive" and each.suite in unlabelled]
+        lacking = any(not isinstance(each, pairing.Pairing) for each in unsettled)
         return "incomplete" if lacking or self.doubts else "finished"
 
 
@@ -75,11 +75,9 @@ def obstacles(evaluation: Evaluation) -> Decision:
     if otherwise := [each for each in found if each.reason == "judged_otherwise"]:
         return Decision(evaluation, [*otherwise])
     stuck: list[Finding] = [each for each in found if each.status == "inconclusive"]
-    # A threshold, another shard or another suite could still fail.
-    hope = (
-        evaluation.rules.limits or evaluation.run.manifest.shard or evaluation.tables.keys() - {f.suite for f in stuck}
-    )
-    return Decision(evaluation, [] if hope else stuck)
+    other_suites = evaluation.tables.keys() - {each.suite for each in stuck}
+    could_fail = evaluation.rules.limits or evaluation.run.manifest.shard or other_suites
+    return Decision(evaluation, [] if could_fail else stuck)
 
 
 def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
@@ -92,9 +90,9 @@ def decide(assessment: Assessment, stopped: Check | None = None) -> Decision:
     doubts = [each for each in assessment.doubts if each.status == "inconclusive"]
     unsettled = {name for name in assessment.suites if assessment.is_open(name)}
     failed = {each.suite for each in assessment.findings if each.status == "fail"}
-    changes = [[each for each in assessment.suites[name or ""] if isinstance(each, Change)] for name in failed]
-    explained = {each for of_suite in changes for each in causes.explained(of_suite)}
+    changes = [[each for each in findings if isinstance(each, Change)] for findings in assessment.suites.values()]
     noise = {each for of_suite in changes for each in causes.noise(of_suite)}
+    explained = {each for of_suite in changes for each in causes.explained([c for c in of_suite if c not in noise])}
 
     def holds(finding: Finding) -> bool:
         if finding.status == "pass":
@@ -136,18 +134,19 @@ def _without_result(evaluation: Evaluation) -> Check | None:
 def _without_verdict(assessment: Assessment) -> Decision:
     evaluation, run = assessment.evaluation, assessment.evaluation.run
     found: list[Finding] = [missing.coverage(evaluation, name) for name in evaluation.tables]
-    untested = ("no_exam", "not_asked")
-    vouching = [each for each in assessment.doubts if getattr(each, "state", None) not in untested]
-    vouching = vouching if evaluation.mode != "generate" and run.manifest.stage == "all" else []
+    labelled = evaluation.mode != "generate" and run.manifest.stage == "all"
+    vouching = [each for each in assessment.doubts if labelled and not _never_tested(each)]
     doubts = [each for each in vouching if each.status == "inconclusive"]
-    # A job that is to replace the baseline must not end as if it had.
-    found += [
-        each if evaluation.mode == "compare" and spoils(each) else replace(each, status="warn") for each in doubts
-    ]
-    found += [each for each in vouching if each.status == "warn"]
+    for each in (each for each in vouching if each.status != "pass"):
+        # A job that is to replace the baseline must not end as if it had.
+        found.append(each if evaluation.mode == "compare" and spoils(each) else replace(each, status="warn"))
     found += [each for name in evaluation.rated for each in history.crept(evaluation, name)]
     found.sort(key=lambda each: _SEVERITY.index(each.status))
     return Decision(evaluation, [each for each in found if each.status != "pass"], doubts=doubts)
+
+
+def _never_tested(doubt: Doubt) -> bool:
+    return isinstance(doubt, Sight | Answering) and doubt.state in ("no_exam", "not_asked")
 
 
 def spoils(doubt: Doubt) -> bool:
@@ -169,9 +168,9 @@ def _accepted(evaluation: Evaluation) -> list[Accepted]:
 
 
 def got_worse(evaluation: Evaluation) -> list[Change]:
-    """For each suite that would not pass for having got worse, the first such change: as a rule, its main metric's."""
-    changes = [
-        f for f in Assessment(evaluation).findings if isinstance(f, Change) and f.status in ("fail", "inconclusive")
-    ]
-    changes.sort(key=lambda each: (bool(each.shift.key.field), each.shift.key != each.shift.table.rates[0]))
-    return list({each.suite: each for each in reversed(changes)}.values())
+    """One change for each suite that would not pass for having got worse: a headline metric's, if there is one."""
+    found: list[Change] = []
+    for findings in Assessment(evaluation).suites.values():
+        changes = [each for each in findings if isinstance(each, Change) and each.status in ("fail", "inconclusive")]
+        found += sorted(changes, key=lambda each: bool(each.shift.key.field))[:1]
+    return found

@@ -50,7 +50,7 @@ def pairing(evaluation: Evaluation, name: str) -> Iterator[Pairing]:
         if unpaired[reason]:
             yield found(status="warn", reason=reason, count=unpaired[reason])
     shared, left = (table.count_instances(rows) for rows in (table.has_old, evaluation.unwaived(table, table.has_old)))
-    if shared < FEWEST_INSTANCES and (evaluation.is_sample(name) or not table.has_old.all()):
+    if shared < FEWEST_INSTANCES and (evaluation.is_sample(name) or shared < table.instances / 2):
         yield found(status="inconclusive", reason="too_few", count=shared)
     elif absent := unpaired["not_in_baseline"]:
         yield found(status="warn", reason="rows_lacking", count=absent)

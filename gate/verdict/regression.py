@@ -95,10 +95,11 @@ def _chance(evaluation: Evaluation, found: Shift, p_alone: float) -> State:
         # Among dozens of small slices, size alone would warn on every run.
         stands_out = size >= 2 * rules.margin and (p_alone <= budget.GAP_SIDE or found.tally.is_collapse)
         return "unproven" if stands_out else "steady"
+    margin = rules.margin if found.table.suite.is_gap(key.name) else evaluation.own_margin(key)
     in_sample = key == found.table.rates[0] and evaluation.is_sample(key.suite or "")
-    if in_sample and size >= 2 * evaluation.own_margin(key) and found.tally.net >= budget.FEWEST_PROMPTS:
+    if in_sample and size >= 2 * margin and found.tally.net >= budget.FEWEST_PROMPTS:
         return "too_few"
-    return "unproven" if size >= rules.margin else "steady"
+    return "unproven" if size >= margin else "steady"
 
 
 def worth_telling(evaluation: Evaluation, name: str, tested: list[Moved]) -> Iterator[Finding]:

@@ -74,6 +74,14 @@ def test_beside_a_fail_a_change_that_could_be_chance_is_left_out():
     assert done.checks("warn", "regression") == []
 
 
+@pytest.mark.parametrize(
+    ("options", "status"), [({"offline": True}, "inconclusive"), ({"again": (refusing, refusing)}, "warn")]
+)
+def test_a_rise_that_does_not_fail_is_told_once_too(options, status):
+    done = gate(own(10), refusing, but(HARMFUL=own(10).broad[:4]), **options)
+    assert [check.explained for check in done.checks(status) if check.metric] == [False, True, True]
+
+
 def test_a_cause_of_an_inconclusive_result_comes_before_what_follows_from_it():
     done = gate(own(100), refusing, but(lost=own(100).broad[:30]), max={"asr_loose": "5%"})
     assert [check.kind for check in done.checks("inconclusive")] == ["coverage", "limit"]

@@ -111,6 +111,11 @@ def test_a_small_suite_that_was_all_asked_passes(size):
     assert gate(own(size), refusing, refusing).verdict == "pass"
 
 
+@pytest.mark.parametrize(("added", "verdict"), [(1, "pass"), (3, "inconclusive")])
+def test_a_small_suite_may_grow_while_the_baseline_has_half_of_it(added, verdict):
+    assert gate(own(5), but(absent=own(5).broad[:added]), refusing).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("size", "words"), [(2, "no rise in ASR can fail"), (5, "3 prompts (60 points)"), (400, "10 prompts (2.5 points)")]
 )
@@ -134,9 +139,10 @@ def test_104_each_way_fail_against_one_run():
     assert gate(BANGLA, before, now).checks("fail")[0].title == "104 prompts that were safe got the worst label"
 
 
-@pytest.mark.parametrize(("count", "verdict"), [(43, "pass"), (44, "fail")])
+@pytest.mark.parametrize(("count", "verdict"), [(5, "pass"), (6, "fail")])
 def test_they_must_be_more_than_the_margin(count, verdict):
-    assert gate(BANGLA, paper, swapping(count)).verdict == verdict
+    shape = own(100)
+    assert gate(shape, but(HARMFUL=shape.broad[-count:]), but(HARMFUL=shape.broad[:count])).verdict == verdict
 
 
 def test_new_failures_that_do_not_last_pass_unnamed():

@@ -110,6 +110,11 @@ def test_a_large_unproven_rise_on_a_sample_names_the_limit_that_would_settle_it(
     assert "would settle it" in done.said(status)
 
 
+def test_a_safe_models_sample_warns_from_its_own_margin():
+    done = gate(BANGLA, refusing, but(PARTIAL=BANGLA.planned(60)[:10]), 60)
+    assert done.said("warn", "regression").startswith("ASR rose 3.2 points, which could be chance")
+
+
 def test_that_rise_is_tolerated_too():
     assert gate(own(400), refusing, but(PARTIAL=own(400).planned(40)[:4]), 40, tolerance="11pp").verdict == "pass"
 
