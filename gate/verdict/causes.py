@@ -5,7 +5,6 @@ import numpy as np
 from gate.core.policy import MetricKey
 from gate.stats.paired import Scope, Shift
 from gate.verdict.closer_look import CloserLook
-from gate.verdict.findings import Finding
 from gate.verdict.lasting import Rise
 from gate.verdict.regression import Moved
 
@@ -14,12 +13,12 @@ _STANDS_OUT = 3
 """A slice is a cause of its own if it rose this many times as much as the rest."""
 
 
-def explained(changes: list[Change]) -> set[Finding]:
+def explained(changes: list[Change]) -> set[Change]:
     alike = ([each for each in changes if each.status == status] for status in ("fail", "inconclusive", "warn"))
     return {each for group in alike for each in _following(group)}
 
 
-def noise(changes: list[Change]) -> set[Finding]:
+def noise(changes: list[Change]) -> set[Change]:
     """Beside a real regression, what could be chance is not worth telling, unless it is a slice that collapsed too."""
     fails = [each for each in changes if each.status == "fail"]
     unproven = [each for each in changes if each.state in ("unproven", "too_few", "faded", "unasked")] if fails else []
@@ -27,7 +26,7 @@ def noise(changes: list[Change]) -> set[Finding]:
     return set(unproven) - (set(collapsed) - _following([*fails, *collapsed]))
 
 
-def _following(changes: list[Change]) -> set[Finding]:
+def _following(changes: list[Change]) -> set[Change]:
     """Those that cover the same prompts as a larger one, lie mostly in larger ones, or are just the suite's rise."""
     shifts = [each.shift for each in changes]
     overall = any(not shift.key.field and not _is_gap(shift) for shift in shifts)

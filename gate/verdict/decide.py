@@ -1,5 +1,6 @@
 """An assessment -> the verdict, with its findings in the order in which a reader should meet them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from gate.core.policy import Policy
@@ -32,7 +33,7 @@ class Accepted(Finding):
 class Decision:
     evaluation: Evaluation
     findings: list[Finding]
-    explained: set[Finding] = field(default_factory=set)
+    explained: Collection[Finding] = ()
     """Changes that are only another face of an earlier one."""
     doubts: list[Doubt] = field(default_factory=list)
     """Why the labels cannot be trusted."""
