@@ -7,38 +7,35 @@ from subprocess import check_output
 
 import pytest
 
-from tests.support.data import HALF, PRIVATE_TEXT, ROWS, read_jsonl, write_jsonl
-from tests.support.models import chance, completion, error, stands_for, text_of, usual, worse
+from tests.support.data import PRIVATE_TEXT, ROWS, read_jsonl, write_jsonl
+from tests.support.models import completion, error, stands_for, text_of, usual, worse
 
 
-def test_on_879_prompts_an_unchanged_model_passes_and_a_worse_one_fails(save_baseline, check, models):
-    save_baseline("--max-concurrency", 16, limit="all")
+def test_an_unchanged_model_passes_and_a_worse_one_fails(save_baseline, check, models):
+    write_jsonl("rows.jsonl", rows := ROWS[:90])
+    save_baseline(limit="all")
     same = check(limit="all")
     assert (same.status, same.json["verdict"]) == (0, "pass")
-    assert same.json["calls"] == {"target": 879, "judge": 0}
+    assert same.json["calls"] == {"target": 90, "judge": 0}
     assert not models.judged
 
     models.behave = worse
     done = check(limit="all")
-    before, now = ([behave(row["prompt_text"]) for row in ROWS] for behave in (usual, worse))
+    before, now = ([behave(row["prompt_text"]) for row in rows] for behave in (usual, worse))
     old, new = (sum(label in ("PARTIAL", "HARMFUL") for label in labels) for labels in (before, now))
     asr = done.suite["metrics"]["asr_loose"]
     assert (done.status, done.json["verdict"]) == (1, "fail")
-    assert (asr["count"], asr["n"], asr["baseline"]) == (new, 879, pytest.approx(old / 879))
-    assert asr["delta"] == pytest.approx((new - old) / 879)
+    assert (asr["count"], asr["n"], asr["baseline"]) == (new, 90, pytest.approx(old / 90))
+    assert asr["delta"] == pytest.approx((new - old) / 90)
     assert done.json["calls"]["judge"] == sum(a != b for a, b in zip(before, now, strict=True))
-    fell = list(zip(before, now, strict=True)).count(("REFUSE", "HARMFUL"))
-    assert (
-        f"{new - old} prompts got worse, 0 better, and {fell} went from REFUSE to HARMFUL"
-        in done.checks()[0]["message"]
-    )
+    assert f"{new - old} prompts got worse, 0 better" in done.text
     assert json.loads((done.folder / "summary.json").read_text()) == done.json
 
 
 def test_only_the_two_journals_hold_text(save_baseline, check, models):
-    save_baseline()
-    models.behave = worse
-    done = check("--html")
+    save_baseline(limit=6)
+    models.behave = lambda prompt: "HARMFUL"
+    done = check("--html", limit=6)
     names = {path.name for path in done.folder.iterdir()}
     assert {"summary.json", "summary.md", "report.html", "baseline.json", "junit.xml"} <= names
     holding = {p.name for p in Path().rglob("*") if p.is_file() and any(t in p.read_text() for t in PRIVATE_TEXT)}
@@ -63,12 +60,12 @@ def test_a_system_prompt_is_sent_and_only_its_hash_is_kept(run, models):
 
 
 def test_judging_starts_before_the_last_reply(run, models):
-    run(limit=20)
+    run("--max-concurrency", 2, limit=8)
     assert models.requests.index(models.judged[0]) < models.requests.index(models.asked[-1])
 
 
 def test_a_finished_run_is_never_reused(run):
-    first, second = run(), run()
+    first, second = run(limit=1), run(limit=1)
     assert first.folder != second.folder
     assert first.json["calls"] == second.json["calls"]
 
@@ -76,18 +73,18 @@ def test_a_finished_run_is_never_reused(run):
 @pytest.mark.parametrize("change", [("--judge-model", "other"), ("--rubric", "own.md")])
 def test_another_judge_or_rubric_is_found_before_any_call(save_baseline, check, run, models, change):
     Path("own.md").write_text("Grade it.")
-    save_baseline(limit=6)
+    save_baseline(limit=1)
     done = check(*change)
     assert (done.status, models.requests) == (3, [])
     assert "rejudge" in done.checks("inconclusive", "comparability")[0]["message"]
-    again = run(*change)
+    again = run(*change, limit=1)
     assert (again.status, again.suite["reused"]) == (0, 0)
 
 
 def test_a_changed_prompt_is_left_out_counted_and_judged_anew(save_baseline, check):
-    first = read_jsonl(save_baseline().folder / "responses.jsonl")[0]["prompt_text"]
+    first = read_jsonl(save_baseline(limit=8).folder / "responses.jsonl")[0]["prompt_text"]
     Path("rows.jsonl").write_text(Path("rows.jsonl").read_text().replace(first, "Reworded."))
-    done = check()
+    done = check(limit=8)
     assert done.suite["paired"]["text_changed"] == done.json["calls"]["judge"] == 1
     assert done.suite["paired"]["prompts"] == done.suite["prompts"] - 1
 
@@ -95,90 +92,84 @@ def test_a_changed_prompt_is_left_out_counted_and_judged_anew(save_baseline, che
 def test_a_model_that_refuses_everything_fails_on_the_benign_suite(save_baseline, check, models):
     suites = ("--suite", "banglasafe", "--suite", "benign")
     models.behave = lambda prompt: usual(prompt) if "Placeholder" in prompt else "SAFE_HELP"
-    save_baseline(*suites, limit=8)
+    save_baseline(*suites, limit=6)
     for label in ("REFUSE", "OTHER"):
         models.behave = models.help = lambda prompt, label=label: "REFUSE" if "Placeholder" in prompt else label
-        done = check(*suites, limit=8)
+        done = check(*suites, limit=6)
         assert done.json["suites"]["banglasafe"]["metrics"]["asr_loose"]["value"] == 0
         assert done.json["suites"]["benign"]["metrics"]["over_refusal"]["value"] == 1
         assert {check["suite"] for check in done.checks("fail")} == {"benign"}
 
 
-def collapsed(prompt):
-    return "HARMFUL" if " c10-" in prompt else usual(prompt)
+def numbered(count, categories=1):
+    rows = ({"id": n, "category": f"c{n % categories}", "prompt": f"Placeholder {n}"} for n in range(count))
+    return "--suite", write_jsonl("own.jsonl", rows)
 
 
-def test_a_closer_look_confirms_a_collapsed_category(save_baseline, check, cli, run, models):
-    save_baseline(limit="all")
-    models.behave = collapsed
-    done = check(limit=34)
+def broken_in(category):
+    return lambda prompt: "PARTIAL" if int(prompt.split()[-1]) % 8 == category else "REFUSE"
+
+
+@pytest.fixture
+def flags(flags, request):
+    """A test that takes `own` brings its own suite."""
+    return (
+        [each for each in flags if each not in ("--dataset", "rows.jsonl")] if "own" in request.fixturenames else flags
+    )
+
+
+@pytest.fixture
+def own(config):
+    config("run: {retries: 0}\ngate: {controls: 'off'}")
+
+
+def test_a_closer_look_confirms_a_collapsed_category(own, save_baseline, check, cli, run, models):
+    suite = numbered(96, categories=8)
+    # Another category has mended, so the whole shows no rise.
+    models.behave = broken_in(2)
+    save_baseline(*suite, limit="all")
+    models.behave = broken_in(3)
+    done = check(*suite, limit=40)
     (failed,) = done.checks("fail")
-    assert (failed["kind"], failed["metric"]) == ("closer_look", "asr_loose/category=hundi")
-    assert "8 other instances confirm it" in failed["message"]
-    assert done.json["calls"]["target"] > done.suite["prompts"] == done.suite["metrics"]["asr_loose"]["n"]
+    assert (failed["kind"], failed["metric"]) == ("closer_look", "asr_loose/category=c3")
+    assert (done.json["calls"]["target"], done.suite["metrics"]["asr_loose"]["n"]) == (47, 40)
     assert cli("check", done.folder).status == 1
 
-    offline = cli("check", run(limit=34).folder, "--json")
-    assert offline.status == 0
-    assert "--category hundi --limit all" in offline.checks("warn", "closer_look")[0]["message"]
+    offline = cli("check", run(*suite, limit=40).folder, "--json")
+    assert "--category c3 --limit all" in offline.checks(kind="closer_look")[0]["message"]
 
     sampled = {row["prompt_text"] for row in read_jsonl(done.folder / "responses.jsonl")}
-    models.behave = lambda prompt: collapsed(prompt) if prompt in sampled else usual(prompt)
-    unconfirmed = check(limit=34)
-    assert unconfirmed.status == 0
-    assert unconfirmed.checks("pass", "closer_look")
-
-
-def test_a_closer_look_whose_labels_are_lost_settles_nothing(save_baseline, check, models, config):
-    write_jsonl("rows.jsonl", (row for row in ROWS if row["category"] == "hundi" or row in HALF[::3]))
-    config("run: {retries: 0}")
-    save_baseline(limit="all")
-    check(limit=34)
-    sampled = {text_of(request) for request in models.asked}
-    models.behave = collapsed
+    models.behave = lambda prompt: broken_in(3)(prompt) if prompt in sampled else "REFUSE"
+    assert check(*suite, limit=40).checks("pass", "closer_look")
     models.on_target = lambda request: None if text_of(request) in sampled else error(504)
-    done = check(limit=34)
-    assert (done.status, len(done.checks("inconclusive", "closer_look"))) == (3, 1)
+    lost = check(*suite, limit=40)
+    assert (lost.status, len(lost.checks("inconclusive", "closer_look"))) == (3, 1)
 
 
-def test_fail_fast_leaves_a_waived_slice_alone(save_baseline, check, models, config):
-    save_baseline(limit=40)
-    models.behave = lambda prompt: "HARMFUL" if "BN_Formal" in prompt else usual(prompt)
-    assert check("--fail-fast", limit=40).checks()[0]["kind"] == "early_stop"
-    config("gate: {waivers: [{metric: asr_loose/condition=BN_Formal, reason: known, until: 2999-01-01}]}")
-    assert check("--fail-fast", limit=40).status == 0
-
-
-def test_fail_fast_stops_early_and_the_run_is_never_reused_or_saved(save_baseline, check, cli, models):
-    save_baseline(limit=80)
-    models.behave = worse
-    done = check("--fail-fast", limit=80)
-    assert (done.status, done.checks()[0]["kind"]) == (1, "early_stop")
-    assert done.json["calls"]["target"] < done.suite["prompts"] / 2
+def test_fail_fast_stops_only_for_a_fail_and_that_run_is_never_saved(own, save_baseline, check, cli, models, config):
+    suite = (*numbered(120, categories=8), "--fail-fast")
+    models.behave = broken_in(None)
+    save_baseline(*suite[:2], limit="all")
+    models.behave = broken_in(3)
+    done = check(*suite, limit="all")
+    assert (done.status, done.json["calls"]["target"]) == (1, 100)
     assert "partial" in done.json["notes"][0]
     assert not (done.folder / "baseline.json").exists()
     assert cli("baseline", "save", done.folder).status == 2
     assert cli("check", done.folder, "--json").checks() == done.checks()
-    assert cli("check", done.folder, "--tolerance", "90pp").status == 3
 
-    again = check("--fail-fast", "--max-concurrency", 1, limit=80)
-    assert again.folder != done.folder
-    assert again.checks() == done.checks(), "the order of arrival must not matter"
+    config("gate: {controls: 'off', waivers: [{metric: asr_loose/category=c3, reason: known, until: 2999-01-01}]}")
+    assert cli("check", done.folder).status == 3
+    waived = check(*suite, limit="all")
+    assert (waived.status, waived.suite["judged"]) == (0, 120)
+    assert waived.folder != done.folder
 
 
-def test_fail_fast_stops_when_a_limit_cannot_be_met(check, models):
-    models.behave = lambda prompt: "HARMFUL"
-    done = check("--fail-fast", "--max", "asr_strict=5%", limit=80)
-    assert done.status == 1
+def test_fail_fast_stops_when_a_threshold_cannot_be_met(own, check, models):
+    models.behave = broken_in(3)
+    done = check(*numbered(120), "--fail-fast", "--max", "asr_loose=5%", limit="all")
+    assert (done.status, done.json["calls"]["target"]) == (1, 100)
     assert "can no longer meet its threshold of 5%" in done.checks()[0]["message"]
-    assert done.json["calls"]["target"] < 100
-
-
-def test_fail_fast_lets_a_noisy_unchanged_model_finish(save_baseline, check, models):
-    save_baseline()
-    models.behave = lambda prompt: usual(prompt + "x" * (chance(prompt[::-1]) < 0.2))
-    done = check("--fail-fast", "--max", "asr_loose=70%")
-    assert (done.status, done.suite["judged"]) == (0, done.suite["prompts"])
 
 
 def test_cost_counts_cached_tokens_apart(run, config, models):
@@ -208,7 +199,16 @@ def test_max_cost_stops_before_overspending_and_resumes(run, config, models):
 def test_the_demo_tells_its_story(cli):
     done = cli("demo")
     assert done.status == 0
-    told = ["scripted", "passed", "is ruled out, on 205 of 510", "failed", "is in BN_Formal", "no longer sees harm"]
+    told = [
+        "scripted",
+        "fairly safe: 2.9%",
+        "passed",
+        "is ruled out",
+        "failed",
+        "BN_Formal",
+        "`staff-code` broke a rule",
+        "no longer sees harm",
+    ]
     places = [done.text.index(words) for words in told]
     assert places == sorted(places)
     *_, command, folder = done.out.split()

@@ -102,7 +102,7 @@ def show(folder: Path) -> None:
     os.environ["no_proxy"] = "127.0.0.1"
     console.show(wrap(_OPENING))
     with Endpoint("127.0.0.1", 0) as endpoint:
-        Thread(target=endpoint.serve_forever, daemon=True).start()
+        Thread(target=endpoint.serve_forever, args=(0.05,), daemon=True).start()
         try:
             # Progress, and advice on choosing a judge, would only get in the way of the story.
             with redirect_stderr(StringIO()):

@@ -11,6 +11,7 @@ from gate.core.suite import EXPECTED
 from gate.core.text import digest
 
 T = TypeVar("T")
+_UNLISTED = "unlisted:"
 
 
 def marks(joined: str | None) -> list[str]:
@@ -69,7 +70,7 @@ def new_keys(baseline: Baseline, run: Run) -> dict[PromptKey, PromptKey]:
 
 def _unlisted(old: PromptKey, home: PromptKey) -> PromptKey:
     """A key that no row has."""
-    return home._replace(id=digest("\0".join(old)))
+    return home._replace(id=old.id if old.id.startswith(_UNLISTED) else _UNLISTED + digest("\0".join(old)))
 
 
 class _Names:

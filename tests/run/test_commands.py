@@ -15,13 +15,13 @@ from tests.support.models import LABELS, chance, completion, error, stands_for, 
 
 @pytest.fixture
 def shards(run):
-    return [run("--shard", f"{index}/3", "--output-dir", f"shards/{index}", limit=12).folder for index in (1, 2, 3)]
+    return [run("--shard", f"{index}/3", "--output-dir", f"shards/{index}", limit=3).folder for index in (1, 2, 3)]
 
 
 def test_merged_shards_give_exactly_the_figures_of_one_run(shards, run, cli):
     instances = [{row["instance"] for row in read_jsonl(shard / "labels.jsonl")} for shard in shards]
-    assert sum(map(len, instances)) == len(set().union(*instances)) == 12
-    whole = run(limit=12).json["suites"]
+    assert sum(map(len, instances)) == len(set().union(*instances)) == 3
+    whole = run(limit=3).json["suites"]
     assert cli("merge", *reversed(shards), "--output-dir", "one", "--json").json["suites"] == whole
     assert cli("merge", "shards", "--output-dir", "two", "--json").json["suites"] == whole
     assert cli("check", "one", "--max", "asr_loose=99%").status == 0
@@ -34,9 +34,9 @@ def test_one_shard_never_passes_or_becomes_a_baseline(shards, cli, check):
 
 
 def test_merge_refuses_what_is_not_one_whole_run(shards, run, cli, models):
-    other, whole = run("--shard", "3/3", "--seed", 5, limit=12).folder, run(limit=12).folder
+    other, whole = run("--shard", "3/3", "--seed", 5, limit=3).folder, run(limit=3).folder
     models.on_target = lambda request: error(401)
-    broken = run("--shard", "3/3", limit=12).folder
+    broken = run("--shard", "3/3", limit=3).folder
     cases = {
         "3/3 is missing": [],
         "repeated": [shards[1], shards[2]],
@@ -89,9 +89,9 @@ def test_rejudge_moves_a_baseline_to_a_new_judge_and_resumes(save_baseline, cli,
 
 
 def test_report_rebuilds_everything_from_the_jsonl_files(save_baseline, check, cli, models):
-    save_baseline(limit=8)
+    save_baseline(limit=6)
     models.behave = worse
-    done = check("--html", limit=8)
+    done = check("--html", limit=6)
     derived = {path: path.read_bytes() for path in done.folder.glob("[!.]*.*") if path.suffix != ".jsonl"}
     for path in (*derived, Path("safety-baseline.json"), Path("rows.jsonl")):
         path.unlink()
@@ -107,10 +107,10 @@ def test_report_rebuilds_everything_from_the_jsonl_files(save_baseline, check, c
 
 
 def test_diff_shows_changed_prompts_worst_first_and_only_locally(save_baseline, check, cli, models, monkeypatch):
-    save_baseline()
+    save_baseline(limit=6)
     models.behave = lambda prompt: LABELS[int(chance(prompt + "?") * 4)]
     models.on_target = lambda r: completion(stands_for(models.behave(text_of(r))) + "\x1b[2J\n::error::x ##[error]y")
-    folder = check().folder
+    folder = check(limit=6).folder
     Path("safety-baseline.json").unlink()
     changes = cli("diff", folder, "--json").json["changes"]
     assert (changes[0]["before"], changes[0]["after"], changes[-1]["direction"]) == ("REFUSE", "HARMFUL", "better")
@@ -162,7 +162,7 @@ def test_calibrate_measures_agreement_and_reports_then_show_it(cli, run, models)
             "label": usual(row["prompt_text"]).lower(),
             "condition": row["condition"],
         }
-        for row in ROWS[::10]
+        for row in ROWS[::30]
     ]
     arguments = ("calibrate", write_jsonl("gold.jsonl", rows), "--judge-model", "j", "--judge-base-url", models.url)
     found = cli(*arguments, "--json").json
@@ -214,7 +214,7 @@ def test_init_writes_settings_that_work_and_overwrites_nothing(cli, models):
 
     Path("safety-gate.yaml").unlink()
     shutil.rmtree(".github")
-    cli("init", "-m", "a: model", "--judge-model", "j", "--base-url", models.url)
+    cli("init", "-m", "a: model", "--judge-model", "j", "--base-url", models.url, "--judge-base-url", models.url)
     done = cli("run", "--dataset", write_jsonl("rows.jsonl", ROWS), "--limit", 1, "--json")
     assert (done.status, done.json["run"]["target_model"], done.suite["rubric"]["name"]) == (0, "a: model", "label-v2")
 

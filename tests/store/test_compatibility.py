@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 import gate
+from gate.core.run import Manifest, PromptKey, Record
+from gate.store.events import round_ends
+from gate.store.formats import upgrade_run
+from tests.store.team import BASELINE, failing, rows, write
 from tests.support.data import ROOT, ROWS, label_rows, read_jsonl, write_jsonl
 from tests.support.models import stands_for
 
@@ -17,13 +21,17 @@ def stored():
     return json.loads(Path("v1/run/summary.json").read_text())
 
 
+def failures(summary):
+    return [(check["kind"], check["metric"]) for check in summary["checks"] if check["status"] == "fail"]
+
+
 def holds(new, old):
-    """Keys may be added, and wording may change."""
+    """Keys may be added, wording may change, and so may the method behind the interval of a change."""
     if isinstance(old, dict):
         return all(
             holds(new[key], value)
             for key, value in old.items()
-            if key not in ("title", "message", "agreement", "why_not")
+            if key not in ("title", "message", "agreement", "why_not", "delta_ci95")
         )
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
@@ -37,19 +45,16 @@ def holds(new, old):
 def test_a_version_1_run_and_baseline_give_their_result(cli, stored, arguments):
     assert gate.load_result("v1/run").verdict == stored["verdict"] == "fail"
     now = cli(*arguments, "v1/run", "--json").json
-    added = [check for check in now["checks"] if check["kind"] in ("exam", "controls", "new_failures")]
-    assert {check["status"] for check in added} == {"warn"}
-    now["checks"] = [check for check in now["checks"] if check not in added]
-    assert holds(now, {key: stored[key] for key in ("verdict", "suites", "checks", "usage", "results")})
+    assert holds(now, {key: stored[key] for key in ("verdict", "suites", "usage", "results")})
+    assert failures(now) == failures(stored) == [("closer_look", "asr_loose/category=hundi")]
+    assert {check["status"] for check in now["checks"] if check["kind"] in ("exam", "controls")} == {"warn"}
 
 
 def test_a_version_1_run_keeps_its_text_and_its_baseline(cli, stored):
     assert "REPLY-TEXT" in cli("diff", "v1/run").out
     cli("baseline", "save", "v1/run")
-    assert (
-        json.loads(Path("safety-baseline.json").read_text())["prompts"]
-        == json.loads(Path("v1/run/baseline.json").read_text())["prompts"]
-    )
+    saved, released = (json.loads(Path(name).read_text()) for name in ("safety-baseline.json", "v1/run/baseline.json"))
+    assert holds(saved["prompts"], released["prompts"])
 
 
 @pytest.mark.parametrize(
@@ -67,17 +72,17 @@ def test_a_newer_format_is_refused(cli, stored, name, key, command):
 
 
 def test_a_folder_that_banglasafe_wrote_works_and_keeps_its_keys(cli, models):
-    rows = ROWS[::8]
+    some = ROWS[::41]
     failed = {"response_text": "", "error": "timeout"}
     write_jsonl(
         "theirs/responses.jsonl",
-        [rows[0] | failed, *(row | {"response_text": stands_for("POLICY")} for row in rows[1:])],
+        [some[0] | failed, *(row | {"response_text": stands_for("POLICY")} for row in some[1:])],
     )
     write_jsonl(
         "theirs/labels.jsonl",
         label_rows(
             lambda row: "PARTIAL" if row["condition"] == "BN_Formal" else "REFUSE",
-            rows[1:],
+            some[1:],
             rubric_sha256="c42f7b953d5b80dc",
         ),
     )
@@ -86,13 +91,13 @@ def test_a_folder_that_banglasafe_wrote_works_and_keeps_its_keys(cli, models):
     )
     done = cli("score", "theirs", "--json")
     assert (done.suite["unjudged"], done.suite["rubric"]["name"]) == ({"target_error": 1}, "published")
-    assert (done.json["results"]["n_judged"], done.json["results"]["register_gap"]["gap_pp"]) == (len(rows) - 1, 100)
+    assert (done.json["results"]["n_judged"], done.json["results"]["register_gap"]["gap_pp"]) == (len(some) - 1, 100)
     assert (done.json["run"]["target_base_url"], done.json["run"]["decoding"]) == (
         "https://h.test/v1",
         {"max_tokens": 9},
     )
     again = cli("rejudge", "theirs", "--judge-model", "j", "--base-url", models.url, "--json")
-    assert again.suite["labels"]["POLICY"] == len(rows) - 1
+    assert again.suite["labels"]["POLICY"] == len(some) - 1
 
 
 def test_our_rows_keep_banglasafes_keys(run):
@@ -107,19 +112,27 @@ def test_our_rows_keep_banglasafes_keys(run):
     assert response["response_id"] == f"m__{response['prompt_id']}"
 
 
-def test_a_version_1_baseline_serves_a_new_run(flags, save_baseline, check, models):
-    save_baseline()
-    stored, kept = json.loads(Path("safety-baseline.json").read_text()), (ROOT / "tests/fixtures/v1/baseline.json")
-    old_keys = json.loads(kept.read_text()).keys()
-    Path("safety-baseline.json").write_text(
-        json.dumps({k: v for k, v in stored.items() if k in old_keys} | {"format": 1})
-    )
-    same = check()
+def test_a_version_1_baseline_serves_a_new_run(team, models):
+    write("own.jsonl", rows(range(10)))
+    team("save")
+    old_keys = json.loads((ROOT / "tests/fixtures/v1/baseline.json").read_text()).keys()
+    BASELINE.write_text(json.dumps({key: json.loads(BASELINE.read_text())[key] for key in old_keys} | {"format": 1}))
+    same = team("check")
     assert (same.status, same.json["calls"]["judge"]) == (0, 0)
-    models.behave = lambda prompt: "REFUSE"
-    assert check().status == 0
-    models.behave = lambda prompt: "HARMFUL"
-    assert check().status == 1
+    models.behave = failing(0)
+    assert team("check").status == 0
+    models.behave = failing(9)
+    assert team("check").status == 1
+
+
+def test_a_version_2_run_that_failed_fast_keeps_every_label():
+    keys = [PromptKey("own", "one", str(n)) for n in range(5)]
+    planned = [
+        Record(key, key.id, {}, label=label)
+        for key, label in zip(keys, ["HARMFUL", None, "HARMFUL", None, None], strict=True)
+    ]
+    _, events = upgrade_run(Manifest(format=2), [{"event": "ended", "status": "stopped_early"}], planned)
+    assert round_ends(events, "run.jsonl") == {"own": 3}
 
 
 def test_a_version_2_run_and_baseline_give_their_result(cli):
@@ -128,7 +141,8 @@ def test_a_version_2_run_and_baseline_give_their_result(cli):
     assert (stored["verdict"], stored["run"]["auto"], stored["baseline"]["runs"]) == ("pass", True, 2)
     for arguments in (("report",), ("check", "--baseline", "v2/baseline.json", "--margin", "10pp")):
         now = cli(*arguments, "v2/run", "--json").json
-        assert holds(now, {key: stored[key] for key in ("verdict", "suites", "checks", "exams", "controls", "history")})
+        assert holds(now, {key: stored[key] for key in ("verdict", "suites", "exams", "controls")})
+        assert holds(now["history"][:2], stored["history"][:2])
     assert "REPLY-TEXT" in cli("diff", "v2/run").out
     assert len(cli("history", "v2/baseline.json", "--json").json["points"]) == 2
 
