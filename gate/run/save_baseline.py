@@ -21,7 +21,8 @@ from gate.stats import budget
 from gate.stats.paired import sign_flip
 from gate.stats.table import PairedLabels
 from gate.store import baseline as baseline_file
-from gate.store.read import by_age, locate, read_manifest, runs_under
+from gate.store.events import UPDATE
+from gate.store.read import by_age, locate, read_events, read_manifest, runs_under
 from gate.verdict import wording
 from gate.verdict.assess import Assessment
 from gate.verdict.decide import decide, got_worse
@@ -50,6 +51,8 @@ def save_runs(
     criteria = make_job("measure", settings, _replaced(to)).criteria
     decisions = [decide(Assessment(evaluate(run, "measure", criteria))) for run in runs]
     for folder, run, decision in zip(folders, runs, decisions, strict=True):
+        if any(event["event"] == UPDATE for event in read_events(folder)):
+            raise InputError(f"{folder} holds only what `baseline update` asked. Make a whole `safety-gate run`.")
         # What was too much to lose when it ran may be allowed now.
         if reason := unfit_for_baseline(decision, decision.status if run.status == "incomplete" else run.status):
             raise InputError(f"{folder} cannot become the baseline: {reason}")

@@ -12,11 +12,14 @@ from gate.core.run import Baseline, PromptKey, Run
 from gate.core.summary import RunInfo, Summary
 from gate.core.text import plural
 from gate.reports.command_results import Saved
+from gate.run.finish import BASELINE
 from gate.run.job import Job, evaluate, open_run
 from gate.run.measure import measure
 from gate.run.selection import Selection, plan_run, select
 from gate.stats.table import text_changed
 from gate.store import baseline as baseline_file
+from gate.store.events import UPDATE
+from gate.store.folder import add_event
 from gate.suites.declare import BUILT_IN
 from gate.suites.rubrics import RULES
 from gate.verdict import wording
@@ -42,11 +45,14 @@ def update_baseline(job: Job, to: Path) -> tuple[Summary, Saved | None]:
     summary, parts = Summary(run=RunInfo(target_model=planned.run.manifest.model)), [_only(renamed, known)]
     if wanted:
         summary = measure(job, _narrowed(selection, wanted), runs=len(stored.runs))
+        made = [Path(path) for path in summary.run_dirs or [summary.run_dir] if path]
+        for folder in made:
+            # Saved or adopted as a baseline, such a run would replace every other line.
+            add_event(folder, UPDATE)
+            (folder / BASELINE).unlink(missing_ok=True)
         if summary.verdict:
             return summary, None
-        parts.append(
-            baseline_file.from_runs([_trusted(Path(path), job) for path in summary.run_dirs or [summary.run_dir or ""]])
-        )
+        parts.append(baseline_file.from_runs([_trusted(folder, job) for folder in made]))
     others = {name for name in stored.info.rubrics if _is_another_suite(name, stored, renamed, job, selection)}
     updated = _joined([*parts, _only(stored, [key for key in stored.records if key.suite in others])])
     if (edited := baseline_file.edited(text, str(to), updated)) != text:
@@ -107,9 +113,12 @@ def _is_another_suite(name: str, stored: Baseline, renamed: Baseline, job: Job, 
         return False
     if name in BUILT_IN or any(key.suite == name for key in renamed.records):
         return True
-    file = stored.info.datasets[name].origin if name in stored.info.datasets else None
-    places = (each.folder / file for each in selection.loaded if file and each.dataset.origin != file)
-    return any(map(job.settings.rule_files.exists, places))
+    known = stored.info.datasets[name].origin if name in stored.info.datasets else None
+    for each in selection.loaded:
+        own = Path(each.dataset.origin or name)
+        if (file := known or name + own.suffix) != own.name and job.settings.rule_files.exists(each.folder / file):
+            return True
+    return False
 
 
 def _only(baseline: Baseline, keys: list[PromptKey]) -> Baseline:

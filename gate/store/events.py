@@ -11,6 +11,8 @@ from gate.core.run import Manifest, Resumed, Status
 from gate.core.validation import LenientModel, validate
 from gate.store.rows import Row, now
 
+UPDATE = "baseline_update"
+"""The event of a run that asked only what a baseline lacked."""
 _SENT = ("decoding", "judge_decoding", "served", "judge_served")
 
 

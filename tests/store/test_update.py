@@ -174,3 +174,25 @@ def test_it_says_when_the_new_lines_are_of_another_model(team):
     team("save")
     write("own.jsonl", rows(range(4)))
     assert "two versions" in team("baseline update", "-m", "newer").json["warning"]
+
+
+def test_the_run_of_an_update_cannot_replace_the_baseline(team, cli):
+    write("own.jsonl", rows(range(3)))
+    team("save")
+    write("own.jsonl", rows(range(4)))
+    team("baseline update", "--output-dir", "update")
+    assert list(Path("update").glob("*/baseline.json")) == []
+    assert "only what `baseline update` asked" in cli("baseline", "save", "update").text
+    assert len(listed()) == 4
+
+
+def test_a_suite_that_an_update_added_can_be_copied_and_lose_its_first_line(team):
+    write("own.jsonl", rows([1]))
+    team("save")
+    for name in ("added.jsonl", "copy.jsonl"):
+        write(name, rows([2, 3]))
+        team("baseline update", suite=name)
+    write("added.jsonl", rows([3]))
+    team("baseline update", suite="added.jsonl")
+    assert listed() == [("added", "p3"), ("copy", "p2"), ("copy", "p3"), ("own", "p1")]
+    assert team("check", suite="added.jsonl").json["verdict"] == "pass"
