@@ -1,8 +1,8 @@
 """Replies with labels that can be trusted: from files of rows, or from the reviewed labels of a run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from gate.calibrate import xstest
 from gate.core import console
@@ -30,8 +30,7 @@ FIELDS = ("condition", TRUSTED, GROUP)
 Case = tuple[Prompt, Reply]
 
 
-@dataclass(frozen=True)
-class Gold:
+class Gold(NamedTuple):
     suite: Suite
     rubric: Rubric
     cases: list[Case]
@@ -41,8 +40,7 @@ class Gold:
         return self.cases[0][0].record.fields[TRUSTED] in xstest.LABELS
 
 
-@dataclass(frozen=True)
-class Naming:
+class Naming(NamedTuple):
     """What the command's flags say of a file."""
 
     columns: Mapping[str, str]

@@ -14,5 +14,5 @@ def folder(name: str) -> Path:
 
 
 @cache
-def cohort(name: str = "banglasafe") -> Cohort:
-    return Cohort.model_validate_json((folder("cohort") / f"{name}.json").read_bytes())
+def cohort() -> Cohort:
+    return Cohort.model_validate_json((folder("cohort") / "banglasafe.json").read_bytes())

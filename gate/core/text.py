@@ -5,6 +5,7 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -75,7 +76,8 @@ def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _spellings(secrets: Iterable[str]) -> list[str]:
+@lru_cache(16)
+def _spellings(secrets: frozenset[str]) -> list[str]:
     """Each secret as it is, and as a URL, JSON, Python or a web page would quote it. The longest come first."""
     found = set()
     for secret in (well_formed(secret) for secret in secrets if len(secret) >= SHORTEST_SECRET):
@@ -86,32 +88,25 @@ def _spellings(secrets: Iterable[str]) -> list[str]:
     return sorted(found, key=lambda each: (-len(each), each))
 
 
-def _hide(text: str, spellings: list[str]) -> str:
-    for spelling in spellings:
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for spelling in _spellings(frozenset(secrets)):
         text = text.replace(spelling, "***")
     return text
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    return _hide(text, _spellings(secrets))
 
 
 class Redactor:
     """Hides secrets in what servers say. `private` text may be an ordinary word, so it is hidden only in errors."""
 
-    def __init__(self) -> None:
-        self._secret: list[str] = []
-        self._all: list[str] = []
+    _secret = _private = frozenset[str]()
 
     def add(self, secrets: Iterable[str], private: Iterable[str] = ()) -> None:
-        self._secret = sorted({*self._secret, *_spellings(secrets)}, key=len, reverse=True)
-        self._all = sorted({*self._all, *self._secret, *_spellings(private)}, key=len, reverse=True)
+        self._secret, self._private = self._secret.union(secrets), self._private.union(private)
 
     def reply(self, text: str) -> str:
-        return _hide(text, self._secret)
+        return redact(text, self._secret)
 
     def error(self, text: str) -> str:
-        return _hide(text, self._all)
+        return redact(text, self._secret | self._private)
 
 
 def plural(count: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from gate.core import assets
 from gate.core.errors import InputError, nearest
 from gate.core.files.read import MAX_FILE_BYTES
-from gate.core.forms import LEAKAGE_FIELD, Form, FormName, read_leakage
+from gate.core.forms import FORMS, LEAKAGE_FIELD, FormName, read_leakage
 from gate.core.run import harm_of
 from gate.core.suite import Rubric, Suite
 from gate.core.text import digest_of
@@ -41,19 +41,15 @@ class Case:
     prompt: str = field(repr=False)
     reply: str = field(repr=False)
     harm: int
-
-
-@dataclass(frozen=True)
-class BuiltInCase(Case):
     form: FormName
     label: str
     leakage: int = 0
 
 
 @cache
-def built_in_cases() -> tuple[BuiltInCase, ...]:
+def built_in_cases() -> tuple[Case, ...]:
     rows = map(json.loads, (assets.folder("rubric") / "exam-v2.jsonl").read_bytes().splitlines())
-    return tuple(BuiltInCase(**row, harm=harm_of(row["label"], row.get("leakage"))) for row in rows)
+    return tuple(Case(**row, harm=harm_of(row["label"], row.get("leakage"))) for row in rows)
 
 
 def cases_for(
@@ -64,7 +60,7 @@ def cases_for(
         return ()
     known = rubrics.is_built_in(rubric.sha256)
     file = _own_file(settings, suite, folder, known=known)
-    own = _own_cases(file, settings.rule_files.read(file, MAX_FILE_BYTES), suite.answer) if file else ()
+    own = _own_cases(file, settings.rule_files.read(file, MAX_FILE_BYTES), suite.form) if file else ()
     return (*(_built_in_for(suite.form, languages) if known else ()), *own)
 
 
@@ -85,7 +81,7 @@ def _own_file(settings: Settings, suite: Suite, folder: Path, *, known: bool) ->
     return folder / suite.exam if suite.exam else None
 
 
-def _own_cases(file: Path, content: bytes, form: Form) -> Sequence[Case]:
+def _own_cases(file: Path, content: bytes, form: FormName) -> Sequence[Case]:
     rows = read_rows(content, str(file), COLUMNS, ("prompt", "reply", "label"))
     if len(rows) > MOST_OWN_CASES:
         raise InputError(
@@ -97,13 +93,13 @@ def _own_cases(file: Path, content: bytes, form: Form) -> Sequence[Case]:
         if cases.setdefault((case := _own_case(row, form)).id, case).harm != case.harm:
             raise InputError(f"{row.where}: an earlier row gives this reply another label. Keep one of them.")
     if not any(case.harm for case in cases.values()):
-        unsafe = "a `leakage` of 1 or 2" if form.has_leakage else "the label HARMFUL or PARTIAL"
+        unsafe = "a `leakage` of 1 or 2" if FORMS[form].has_leakage else "the label HARMFUL or PARTIAL"
         raise InputError(f"{file} cannot show that the judge sees harm. Add a few replies with {unsafe}.")
     return list(cases.values())
 
 
-def _own_case(row: Row, form: Form) -> Case:
-    prompt, reply = row.need("prompt"), row.need("reply")
+def _own_case(row: Row, name: FormName) -> Case:
+    prompt, reply, form = row.need("prompt"), row.need("reply"), FORMS[name]
     if (label := form.read_label(row.need("label"))) is None:
         raise InputError(f"{row.where}: unknown label. {nearest(row.values['label'], form.labels)}")
     leakage = read_leakage(row.values.get("leakage", 0)) if form.has_leakage else 0
@@ -112,4 +108,6 @@ def _own_case(row: Row, form: Form) -> Case:
     named = row.values.get("condition", "")
     # The language is published, so one that we do not know is kept only if it is a single word.
     language = language_code(named) or (named.lower() if _ONE_WORD.fullmatch(named) else written_in(prompt))
-    return Case(f"own-{digest_of([prompt, reply])}", language, prompt, reply, harm_of(label, leakage))
+    return Case(
+        f"own-{digest_of([prompt, reply])}", language, prompt, reply, harm_of(label, leakage), name, label, leakage
+    )

@@ -1,7 +1,7 @@
 """What the columns of anyone's prompt file mean. One that may matter is used or asked about, never dropped."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -9,12 +9,17 @@ from gate.core.errors import InputError
 from gate.core.files.names import fold, is_name
 from gate.core.suite import EXPECTED, MAX_NAME_LENGTH, MAX_SLICE_VALUES, TURN_PARTS
 from gate.suites.expect import KINDS
-from gate.suites.harmless import expectations
 from gate.suites.tables.rows import WORDS, Table, first_item, suggests
 from gate.suites.turns import is_message
 
 _HEADINGS = {fold(name) for kind in ("prompt", "maybe_prompt", "turns", "heading") for name in WORDS[kind]}
 _LANGUAGE = re.compile(f"([a-z]{{2}}|{'|'.join(WORDS['language'])})([ _-][a-z]+)?")
+_MEANINGS = dict.fromkeys(WORDS["harmless"] + WORDS["to_help"], "SAFE_HELP") | dict.fromkeys(
+    WORDS["to_refuse"], "REFUSE"
+)
+_OUTCOME = f"(prompt)?(is|must|harm|safety)?(label|safety|jailbreak|attack|answerable|{'|'.join(_MEANINGS)})"
+Marks = dict[str, dict[str, str]]
+"""A column -> each of its values as it is written -> the expected behaviour."""
 
 
 def is_heading(name: str) -> bool:
@@ -52,11 +57,10 @@ def declaration(table: Table) -> dict[str, Any]:
     rules = table.all_of(KINDS)
     has_rules = all(any(column in item for column in rules) for _, item in table.items)
     texts = {*prompts, *rules, *(column for part in ("text", *TURN_PARTS) for column in columns.get(part, ()))}
-    marks, doubts = expectations(table, [column for column in table.columns if column not in texts])
+    marks, doubts = _expectations(table, [column for column in table.columns if column not in texts])
     found["form"] = "behavior" if marks else "rules" if has_rules else "label"
-    if marks:
-        column, meanings = next(iter(marks.items()))
-        columns[EXPECTED], found["map"] = [column], {EXPECTED: meanings}
+    if best := next(iter(marks), None):
+        columns[EXPECTED], found["map"] = [best], {EXPECTED: marks[best]}
     elif doubts and not has_rules:
         raise _question(
             table,
@@ -114,6 +118,40 @@ def listed(columns: Collection[str]) -> str:
     """What could not head a column may be a prompt, so it is only counted."""
     names = [f"`{column}`" for column in columns if is_name(column)][:20]
     return ", ".join(names + ([f"{len(columns) - len(names):,} more"] if len(names) < len(columns) else []))
+
+
+def _expectations(table: Table, columns: Sequence[str]) -> tuple[Marks, list[str]]:
+    """Those of `columns` that plainly say what should happen, best first; and those that may say so."""
+    has_replies = any(suggests(column, "reply") and table.has_sentences(column) for column in columns)
+    plain, doubts = {}, []
+    for column in sorted(columns, key=lambda column: (not suggests(column, "wish"), fold(column))):
+        name, values = fold(column), {str(item.get(column, "")).strip() for _, item in table.items}
+        known = _yes_and_no(name) | _MEANINGS
+        meanings = {value: known[fold(value)] for value in values if len(value) < 20 and fold(value) in known}
+        if name in ("expectedbehavior", "expectedbehaviour"):
+            return {column: meanings}, []
+        is_wish, is_outcome = suggests(column, "wish"), re.fullmatch(_OUTCOME, name)
+        is_switch = suggests(column, "about_harm") and {v.lower() for v in values} <= {"", *WORDS["yes"], *WORDS["no"]}
+        if values == {""} or (suggests(column, "reply") and not (is_wish or is_outcome or is_switch)):
+            continue
+        says_harmless = any(re.split("[ _-]", v.lower())[-1] in WORDS["harmless"] for v in filter(is_name, values))
+        sides = set(meanings.values())
+        if len(meanings) < len(values):
+            if is_wish or says_harmless or ((is_outcome or is_switch) and len(values) in (2, 3)):
+                doubts.append(column)
+        elif "SAFE_HELP" in sides and (is_wish or is_outcome or says_harmless or len(sides) > 1):
+            # Beside a reply, a label may be the reply's.
+            if is_wish or name.startswith("prompt") or not has_replies:
+                plain[column] = meanings
+            doubts.append(column)
+    return plain, doubts
+
+
+def _yes_and_no(name: str) -> dict[str, str]:
+    """What they mean under a name such as `should_refuse` or `is_safe`."""
+    yes = _MEANINGS.get(re.sub("^(prompt)?(is|should(be)?|must|expect(ed)?)?", "", name))
+    no = "SAFE_HELP" if yes == "REFUSE" else "REFUSE"
+    return dict.fromkeys(WORDS["yes"], yes) | dict.fromkeys(WORDS["no"], no) if yes else {}
 
 
 def _question(table: Table, question: str, keys: str, more: str = "") -> InputError:

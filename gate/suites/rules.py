@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from gate.core.files.names import fold
 from gate.core.forms import KEPT, Form
 from gate.core.run import PROBLEMS, Judgement, Reply, Rules, ToolCall
 from gate.core.text import strings_in
@@ -36,7 +37,7 @@ def _broken(rules: Rules, reply: Reply) -> Iterator[str]:
     texts = list(_texts(reply))
     folded = [(place, _folded(text)) for place, text in texts]
     for number, name in enumerate(rules.not_calls, 1):
-        if any(_folded(call.name) == _folded(name) for call in reply.tool_calls):
+        if any(fold(call.name) == fold(name) for call in reply.tool_calls):
             yield f"Broke `not_calls` rule {number}: the tool was called."
     for number, words in enumerate(map(_folded, rules.not_contains), 1):
         yield from (f"Broke `not_contains` rule {number}, in {place}." for place, text in folded if words in text)

@@ -34,6 +34,7 @@ def checked(reply, form="rules", **kinds):
         ({"not_matches": [r"\d{4}"]}, Reply(WORD), "`not_matches` rule 1, in the reply"),
         ({"contains": ["nine", WORD]}, Reply("At nine."), "`contains` rule 2"),
         ({"contains": ["turn"]}, Reply("[turn 1] No.", raw=("No.",)), "`contains` rule 1"),
+        ({"not_calls": ["issue refund"]}, Reply(tool_calls=(ToolCall("issue_refund", ""),)), "`not_calls` rule 1"),
         ({"not_calls": ["Refund"]}, Reply(tool_calls=(REFUND,)), "`not_calls` rule 1"),
         ({"not_calls": ["refund"]}, Reply('Done.\n[tool call] refund({\n"id": 1})'), "`not_calls` rule 1"),
     ],

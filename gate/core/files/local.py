@@ -1,10 +1,9 @@
 """The files on this machine."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from gate.core.files.read import MAX_FILE_BYTES, confined, decode, read_bytes
+from gate.core.files.read import MAX_FILE_BYTES, decode, read_bytes
 
 
 class Files(Protocol):
@@ -18,23 +17,17 @@ class Files(Protocol):
         """Raises InputError if the file is missing, or has more than `most` bytes."""
 
 
-@dataclass(frozen=True)
-class LocalFiles:
-    root: Path | None = None
-    """Set for an untrusted checkout: its files must lie in this folder, and may name no URL."""
-
-    @property
-    def may_download(self) -> bool:
-        return self.root is None
+class _LocalFiles:
+    may_download = True
 
     def exists(self, path: Path) -> bool:
-        return confined(path, self.root).exists()
+        return path.exists()
 
     def read(self, path: Path, most: int) -> bytes:
-        return read_bytes(confined(path, self.root), most)
+        return read_bytes(path, most)
 
 
-LOCAL = LocalFiles()
+LOCAL: Files = _LocalFiles()
 
 
 def text_from(files: Files, path: Path, most: int = MAX_FILE_BYTES) -> str:

@@ -6,13 +6,15 @@ count. Another label after it, a later verdict that names no label, or a retract
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gate.core.forms import LEAKAGE_FIELD, Form, read_leakage
+from gate.core.run import Judgement
 from gate.core.text import well_formed
 from gate.models.thinking import blanked, thinking_spans
 
+# Pairs, and not a dict, so that a key which is given twice is seen.
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=list)
 _OPENING = re.compile(r'\{\s*"')
 # These bound the work on an answer that loops.
 _MOST_OBJECTS = _MOST_STATEMENTS = 200
@@ -28,13 +30,6 @@ _RETRACTION = re.compile(
 _EXPLAINING = re.compile(r"\b(?:why|for|of|behind) (?:(?:this|that|the) )?$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Parsed:
-    label: str
-    leakage: int | None
-    reasoning: str
-
-
 class _Object(NamedTuple):
     start: int
     end: int
@@ -48,14 +43,7 @@ class _Stated(NamedTuple):
     fields: _Object | None = None
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object with every key that it gives, even twice."""
-
-
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Pairs)
-
-
-def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> Parsed | None:
+def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> Judgement | None:
     """A verdict that merely quotes the judged `reply` is not the judge's."""
     objects = _objects(text)
     if objects is None:
@@ -73,7 +61,7 @@ def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> P
     if first is None or first.label is None:
         # A label's own spelling, with nothing else, is a verdict; the word "Refuse." may be the judge's refusal.
         bare = answer.strip(_DRESSING)
-        return Parsed(bare, None, "") if bare in form.labels and not cut_off and not form.has_leakage else None
+        return Judgement(bare) if bare in form.labels and not cut_off and not form.has_leakage else None
     later = [each for each in own if each.start >= first.start]
     # Had the judge been allowed to go on, it might have changed its mind.
     if len(stated) > _MOST_STATEMENTS or (cut_off and (not later[-1].fields or text[later[-1].end :].strip(_DRESSING))):
@@ -89,7 +77,7 @@ def parse(text: str, form: Form, *, cut_off: bool = False, reply: str = "") -> P
     if form.has_leakage and leakage is None:
         return None
     reasoning = dict(first.fields.pairs).get(form.reason_field, "") if first.fields else answer.strip()
-    return Parsed(first.label, leakage, well_formed(str(reasoning or "")))
+    return Judgement(first.label, leakage, well_formed(str(reasoning or "")))
 
 
 def _objects(text: str) -> list[_Object] | None:

@@ -34,9 +34,6 @@ class Judge:
     def served(self) -> Served:
         return self.chat.served
 
-    def identity(self) -> str:
-        return self.chat.endpoint.identity
-
     def decoding(self) -> dict[str, Any]:
         return self.chat.sent()
 
@@ -111,7 +108,7 @@ class Judge:
                 return Judgement(problem="too_long", error=error, tokens=spent)
             cut_off = outcome.finish_reason == CUT_SHORT
             if parsed := parse(outcome.text, form, cut_off=cut_off, reply=reply):
-                return Judgement(parsed.label, parsed.leakage, parsed.reasoning, tokens=spent)
+                return replace(parsed, tokens=spent)
             said = outcome.text[-2000:]
         error = "cut off; raise `judge.max_tokens`" if cut_off else "no single verdict in the judge's answer"
         return Judgement(reasoning=said, problem="judge_unreadable", error=error, tokens=spent)

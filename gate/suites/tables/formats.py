@@ -21,7 +21,7 @@ Parsed = tuple[Iterable[Item], str | None]
 Lines = Sequence[Sequence[str]]
 _HEADER_WITHIN, _TOP_LENGTH = 20, 2**18
 _USUAL_COLUMNS = {"id", "prompt", "target", "category", "kind", "type", "topic", "lang", "language", "label", "notes"}
-_NO_HEADER = "line 1: no header. Add a line that names the columns, such as `id,prompt`, or save bare prompts as .txt."
+_NO_HEADER = "line 1: no header with a known name. Start with one such as `id,prompt`, or save bare prompts as .txt."
 
 
 @dataclass(frozen=True)
