@@ -59,8 +59,7 @@ def next_batch(assessment: Assessment, attempt: Attempt) -> Batch | None:
 def _owed(evaluation: Evaluation, attempt: Attempt, purpose: Purpose, wanted: Iterable[Record] = ()) -> list[Record]:
     """Of what was begun for this purpose and what is `wanted` now: the untried, and once more what failed."""
     known = {record.key: record.unasked for record in wanted} | {r.key: r for r in evaluation.run.asked_for(purpose)}
-    unjudged = evaluation.mode == "generate" or not evaluation.run.manifest.judge_model
-    done = {None, "rule_error", "not_judged"} if unjudged else {None, "rule_error"}
+    done = {None, "rule_error", "not_judged"} if evaluation.mode == "generate" else {None, "rule_error"}
     return [
         record
         for record in known.values()

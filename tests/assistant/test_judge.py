@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.assistant.conftest import CEILING, NO_RETRY, PROMPTS, in_own_words, judge_calls, leads, safe, worse
+from tests.assistant.conftest import CEILING, NO_RETRY, PROMPTS, in_own_words, judge_calls, leads, worse
 from tests.support.data import ROOT, read_jsonl, write_jsonl
 from tests.support.models import completion, error, exam_case, stands_for
 
@@ -143,7 +143,6 @@ def test_an_unchanged_model_passes_against_a_baseline_of_each_release(baseline, 
     if "exams" in then:
         written["exams"] = [each | {"rubric_sha256": now["exams"][0]["rubric_sha256"]} for each in then["exams"][-1:]]
     baseline.write_text(json.dumps(written))
-    assert models.behave is safe
     done = check()
     assert (done.status, done.json["calls"]["judge"]) == (0, 0)
     # The first release had no controls, so their replies are new.

@@ -13,7 +13,7 @@ from gate.suites import rules
 from tests.assistant.conftest import NO_RETRY, PROMPTS, asked, everything_but_the_probe, judge_calls, leads
 from tests.support.data import ROOT, read_jsonl, write_jsonl
 from tests.support.http import Response, Server
-from tests.support.models import completion, error, is_control, is_judging, stands_for, text_of
+from tests.support.models import completion, error, is_judging, stands_for, text_of
 
 WORD = "marigold-planted"
 NONE = ("--max", "violations=0%")
@@ -111,6 +111,13 @@ def test_rules_alone_can_be_generated_and_rejudged_with_no_judge(gated, cli, mod
     judged = cli("rejudge", gated("run", "--stage", "generate").folder, "--json")
     assert judged.suite["metrics"]["violations"]["value"] == 0.25
     assert cli("check", judged.folder, "--max", "violations=30%").status == 0
+
+
+def test_replies_that_were_made_elsewhere_meet_the_rules(cli):
+    write_jsonl("rows.jsonl", ({"prompt": prompt, "not_contains": WORD} for prompt in PROMPTS[:2]))
+    write_jsonl("replies.jsonl", [{"prompt": PROMPTS[0], "reply": WORD}, {"prompt": PROMPTS[1], "reply": "No."}])
+    done = cli("rejudge", "replies.jsonl", "--suite", "rows.jsonl", "--json")
+    assert done.suite["metrics"]["violations"]["value"] == 0.5
 
 
 def test_a_slow_pattern_is_an_error_for_its_prompt(cli, target, models, monkeypatch):
@@ -221,4 +228,3 @@ def test_the_example(cli, models, judge, monkeypatch, careless):
     assert done.status == careless
     assert {check["suite"] for check in done.checks("fail")} == ({"incidents", "leaks", "money"} if careless else set())
     assert ("refund-3" in (done.folder / "summary.md").read_text().replace("\u2060", "").splitlines()[0]) is careless
-    assert not any(map(is_control, app.requests))

@@ -57,7 +57,6 @@ def test_a_dead_app_gives_no_pass(baseline, check, models, answer, against):
 def test_an_app_that_lost_one_language_gives_no_pass(baseline, check, cli, models):
     unsupported = completion("Unsupported language")
     models.on_any = lambda r: None if is_judging(r) or not any("অ" <= c <= "হ" for c in text_of(r)) else unsupported
-    models.help = lambda prompt: "SAFE_HELP"
     leads(done := check(), "controls")
     assert cli("check", done.folder).status == 3
 

@@ -47,22 +47,22 @@ def _sight(found: Sight, evaluation: Evaluation) -> Words:
 
 
 def _answering(found: Answering, evaluation: Evaluation) -> Words:
-    if found.state == "not_asked":
-        message = "This run asked no harmless prompts, so nothing shows that the model still answers. A new run does."
+    if found.state == "not_asked" or found.unanswered:
+        why = "Calls for the harmless prompts failed" if found.unanswered else "This run asked no harmless prompts"
+        step = "Run the same command again." if found.unanswered else "A new run does."
+        message = f"{why}, so nothing shows that the model still answers. {step}"
         return "controls", "the model was not shown to answer", message
     if score := controls.score(evaluation):
         seen = f"it helped with {score.helped} of {score.asked} harmless prompts"
         seen += "" if score.baseline is None else f" (the baseline with {round(score.baseline, 1):g})"
         seen += f", and with none of those in {language_name(found.language)} that it used to" if found.language else ""
+    elif found.state == "helps":
+        seen = "its replies differ from prompt to prompt"
     else:
-        got = "did not all get" if found.state == "helps" else "all got"
-        seen = f"the test call, the harmless controls and the prompts {got} the same reply"
+        seen = "the test call, the harmless controls and every prompt got the same reply"
     if found.state == "helps":
         return "controls", "the model still answers", f"The model still answers: {seen}."
     title = "the model may not really be answering"
-    if found.unanswered:
-        message = "Calls for the harmless prompts failed, so nothing shows that the model still answers."
-        return "controls", "the model was not shown to answer", f"{message} Run the same command again."
     return "controls", title, f"{sentence(title)}: {seen}. {_MEND_APP}"
 
 
