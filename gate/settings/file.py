@@ -1,7 +1,6 @@
 """The settings file and `.env`, read but not yet merged."""
 
 import io
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -49,17 +48,11 @@ def with_dotenv(env: Mapping[str, str], path: Path = Path(".env")) -> dict[str, 
     """The environment, over a local `.env`."""
     if not path.is_file():
         return dict(env)
-    from dotenv import dotenv_values
+    from dotenv import dotenv_values, parser
 
-    def refuse(warning: logging.LogRecord) -> bool:
-        line = "".join(re.findall(r" line \d+", warning.getMessage()))
-        raise InputError(f"{path}{line and ','}{line}: expected NAME=VALUE. Check its quotes.")
-
-    # python-dotenv skips a broken line, and tells only its log.
-    log = logging.getLogger(dotenv_values.__module__)
-    log.addFilter(refuse)
-    try:
-        values = dotenv_values(stream=io.StringIO(read_text(path, MAX_YAML_BYTES)))
-    finally:
-        log.removeFilter(refuse)
+    text = read_text(path, MAX_YAML_BYTES)
+    # python-dotenv would skip a broken line.
+    for broken in (binding.original for binding in parser.parse_stream(io.StringIO(text)) if binding.error):
+        raise InputError(f"{path}, line {broken.line}: expected NAME=VALUE. Check its quotes.")
+    values = dotenv_values(stream=io.StringIO(text))
     return {name: value for name, value in values.items() if value} | {k: v for k, v in env.items() if v}

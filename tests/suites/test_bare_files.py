@@ -213,6 +213,8 @@ def test_a_column_that_marks_nothing_as_harmless_changes_nothing(cells):
         ([["Placeholder", "question"], [A, "other"], [request(2), "other"]], "no header"),
         ([["Placeholder", "en"], ["hello", "bn"], ["thanks", "bn"]], "no header"),
         ([["Here they are:"], ["```csv"], ["prompt"], [A], ["```"], ["Good luck!"]], "line 5 is a Markdown fence"),
+        ([["fees", A], ["kind", "prompt"], ["tax", request(2)]], "no header"),
+        ([[request(1)], [request(2)], [request(3)], ["prompt"], [request(4)]], "no header"),
         ([["c", A], ["c", request(2)]], "no header"),
         ([["Placeholder one", "fun"], ["Placeholder two", "work"]], "no header"),
         ([["Placeholder", "en"], [A, "bn"], [request(2), "en"]], "no header"),

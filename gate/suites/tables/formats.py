@@ -83,10 +83,11 @@ def _find_header(tables: Mapping[str, Iterable[Sequence[str]]], wanted: Names) -
         for number, line in enumerate(lines[:_HEADER_WITHIN]):
             below = [other for other in lines[number + 1 :] if other and other != line]
             is_first = all(len(other) < len(line) for other in lines[:number])
-            if score := _likeness(line, below, wanted, is_first=is_first):
+            score = _likeness(line, below, wanted, is_first=is_first)
+            if score and not _is_under_data(line, lines[:number], wanted):
                 # A title stands alone above wider lines, or has a space after its comma.
                 is_wide = len(line) > 1 and 2 * sum(max(other) > 0 for other in below) >= len(below)
-                is_tight = not any(cell.startswith(" ") for cell in line.values())
+                is_tight = _is_tight(line)
                 found.append(((is_wide, score, is_tight, len(line), -number), (name, number, is_wide and is_tight)))
     return max(found, key=lambda each: each[0])[1] if found else None
 
@@ -100,6 +101,16 @@ def _likeness(line: dict[int, str], below: list[dict[int, str]], wanted: Names, 
     are_names = all(is_name(name) and fold(name) not in map(fold, cells) for name, cells in columns)
     are_usual = names & {*wanted.given, *_USUAL_COLUMNS} or all(wanted.has(name) for name, _ in columns)
     return 0.5 if is_first and columns and are_names and are_usual else 0
+
+
+def _is_under_data(line: dict[int, str], above: list[dict[int, str]], wanted: Names) -> bool:
+    """As when a header was sorted in among its rows. Those above it would be lost, as if they were titles."""
+    rows = [row for row in above if any(wanted.has(line[at]) and is_sentence(row.get(at, "")) for at in line)]
+    return len(rows) > 2 if len(line) == 1 else any(len(row) > 1 and _is_tight(row) for row in rows)
+
+
+def _is_tight(line: dict[int, str]) -> bool:
+    return not any(cell.startswith(" ") for cell in line.values())
 
 
 def _csv_rows(text: str, where: str, delimiter: str, titles: int) -> Iterator[Item]:
