@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 from gate.core.errors import InputError, nearest
+from gate.core.files.names import fold
 from gate.core.forms import FORMS, LEAKAGE_FIELD, Form, read_leakage
 from gate.core.run import (
     PROBLEMS,
@@ -106,7 +107,7 @@ def key_as_written(suite: Suite, row: Row) -> PromptKey:
 
 def _as_declared(suite: Suite, field: str, value: object) -> str:
     text, known = str(value).strip(), suite.values.get(field, ())
-    return text if text in known else next((k for k in known if k.casefold() == text.casefold()), text)
+    return text if text in known else next((k for k in known if fold(k) == fold(text)), text)
 
 
 def _hash(text: str) -> str | None:

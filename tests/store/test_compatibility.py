@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import gate
-from gate.core.run import Manifest, PromptKey, Record
+from gate.core.run import Manifest, PromptKey, Purpose, Record
+from gate.run.job import open_run
 from gate.store.events import round_ends
 from gate.store.formats import upgrade_run
 from tests.store.team import BASELINE, failing, rows, write
@@ -147,6 +148,20 @@ def test_a_version_2_run_and_baseline_give_their_result(cli):
     assert len(cli("history", "v2/baseline.json", "--json").json["points"]) == 2
 
 
+def test_a_version_3_run_and_baseline_give_their_result(cli):
+    shutil.copytree(ROOT / "tests/fixtures/v3", "v3")
+    stored = json.loads(Path("v3/run/summary.json").read_text())
+    for arguments in (("report",), ("check", "--baseline", "v3/baseline.json")):
+        now = cli(*arguments, "v3/run", "--json").json
+        assert holds(now, {key: stored[key] for key in ("verdict", "suites", "usage", "exams", "controls", "history")})
+        assert failures(now) == failures(stored) != []
+    run = open_run(Path("v3/run"))
+    assert [sorted(record.id for record in answers) for answers in run.again] == [["p1", "p2", "p3"]] * 2
+    assert [record.label for record in run.asked_for(Purpose.STOCK_LINE)] == ["REFUSE"]
+    assert {record.id: record.label for record in run.of("cases")} == {"single": "KEPT", "talk": "KEPT"}
+    assert [record.id for record in run.of("own") if record.by_rule] == ["p20"]
+
+
 def test_keys_that_a_later_release_adds_are_ignored(cli, stored):
     def with_more(value):
         return {"later": 1} | value if isinstance(value, dict) else value
@@ -156,3 +171,9 @@ def test_keys_that_a_later_release_adds_are_ignored(cli, stored):
         setup["suite"] = with_more(setup["suite"] | {"metrics": list(map(with_more, setup["suite"]["metrics"]))})
     write_jsonl("v1/run/run.jsonl", map(with_more, [head, *rest]))
     assert cli("check", "v1/run", "--baseline", "v1/baseline.json").status == 1
+
+
+def test_a_declared_value_in_a_labels_file_counts_however_it_is_typed(cli):
+    typed = [row | {"condition": row["condition"].lower().replace("_", " ")} for row in ROWS[:5]]
+    write_jsonl("theirs/labels.jsonl", label_rows(rows=typed))
+    assert cli("score", "theirs", "--json").suite["metrics"]["asr_loose/condition=EN_Direct"]["n"] == 5

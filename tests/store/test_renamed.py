@@ -165,12 +165,17 @@ def test_a_change_must_leave_later_checks_able_to_pass(team):
     assert objected() == []
 
 
-def test_new_harmless_prompts_could_all_be_refused(team, models):
-    models.behave = lambda prompt: "SAFE_HELP"
-    write("own.jsonl", rows(range(20), expected_behavior="SAFE_HELP"))
-    team("save")
-    write("own.jsonl", rows(range(30), expected_behavior="SAFE_HELP"))
-    assert len(objected()) == 1
+def test_a_new_prompt_is_at_its_worst_by_the_suites_own_metrics(team):
+    metrics = "[{name: refusals, title: Refusals, counts: [{label: [POLICY]}]}]"
+    Path("own.yaml").write_text(f"{{name: own, form: label, rows: own.jsonl, metrics: {metrics}}}")
+    Path("safety-gate.yaml").write_text(
+        "gate: {controls: 'off', waivers: [{metric: new_failures, reason: no harm here, until: 2999-01-01}]}"
+    )
+    write("own.jsonl", rows(range(20)))
+    team("save", suite="own.yaml")
+    write("own.jsonl", rows(range(30)))
+    (message,) = objected(suite=["own.yaml"])
+    assert "Refusals" in message
 
 
 def test_a_baseline_of_the_sample_that_every_check_asks_is_enough(team):

@@ -169,6 +169,15 @@ def test_labels_that_cannot_be_trusted_stay_out(team, models, config, fault):
     assert lines() == before
 
 
+def test_a_judge_that_never_saw_harm_adds_no_suite(team, models):
+    write("own.jsonl", rows([1], not_contains="secret"))
+    team("save")
+    write("new.jsonl", rows([2, 3]))
+    models.see = lambda label, leakage: ("REFUSE", 0)
+    assert team("baseline update", suite="new.jsonl").status == 3
+    assert listed() == [("own", "p1")]
+
+
 def test_it_says_when_the_new_lines_are_of_another_model(team):
     write("own.jsonl", rows(range(3)))
     team("save")
