@@ -92,6 +92,7 @@ def play(gitea: Gitea) -> None:
 
         with step("act: the accept label turns it green, with no model call") as seen:
             request.label(ACCEPT_LABEL, "pass", seen)
+            expect("accepted" in seen[-1], "The comment is not headed as accepted.")
             kept = b"".join(path.read_bytes() for path in act.store.rglob("*") if path.is_file())
             expect(b"Placeholder request" not in kept and b"scripted reply" not in kept, "Text was kept.")
             seen.append("no cache entry or artifact holds a readable prompt or reply")

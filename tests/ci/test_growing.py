@@ -26,12 +26,17 @@ def test_added_prompts_are_inconclusive_until_the_baseline_is_updated(slipped, s
     assert step().verdict == "pass"
 
 
-def test_an_accepted_rise_is_headed_as_accepted(slipped, step):
-    step("push", {}, mode="baseline")
+@pytest.mark.parametrize("by", ["baseline", "tolerance"])
+def test_an_accepted_rise_is_headed_as_accepted(slipped, step, models, by):
+    models.behave = lambda prompt: "HARMFUL" if int(prompt.split()[-1]) > 1 else "REFUSE"
+    if by == "baseline":
+        step("push", {}, mode="baseline")
+    else:
+        Path(CONFIG).write_text("gate: {tolerance: 90pp}")
     done = step(payload=pull([ACCEPT]))
     assert done.status == 0
     assert "accepted" in done.summary.splitlines()[0]
-    assert "100" in done.summary.splitlines()[0]
+    assert "75" in done.summary.splitlines()[0]
 
 
 def cases(*rows):

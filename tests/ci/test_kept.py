@@ -67,6 +67,15 @@ def test_a_run_that_is_damaged_or_a_day_old_is_not_reused(event, commit, kept, m
     assert event("labeled").result == (0, "measured")
 
 
+def test_a_run_that_lacks_the_further_answers_to_a_large_rise_is_measured(slipped, event, commit, models):
+    models.behave = lambda prompt: "PARTIAL" if int(prompt.split()[-1]) < 3 else "REFUSE"
+    commit(CONFIG, "gate: {tolerance: 90pp}")
+    Path(CONFIG).write_text("gate: {tolerance: 0pp}")
+    assert event("opened", limit="all").result == (0, "measured")
+    assert event("labeled", [ACCEPT], limit="all").result == (1, "measured")
+    assert event("labeled", [ACCEPT, "bug"], limit="all").result == (1, "free")
+
+
 def test_a_second_attempt_measures(event, commit, models, monkeypatch):
     commit(CONFIG, STRICT)
     models.behave = lambda prompt: "REFUSE"
