@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from live import (
     apis,
     apps,
+    assistant,
     base,
     cancel,
     contents,
@@ -71,6 +72,7 @@ _PARTS: dict[str, tuple[tuple[str, ...], Callable[[_Shared], None]]] = {
     "cancel": (_MODEL, lambda s: cancel.terminate(s.container, s.model_url)),
     "truncation": (_MODEL, _truncation),
     "action": ((*_MODEL, "git", "gitea"), lambda s: story.play(s.container, s.repository("chatbot"), s.model_url)),
+    "assistant": (("ollama",), lambda s: assistant.play(s.model_url)),
     "apis": (("ollama",), lambda s: apis.speak(s.model_url)),
     "guardrail": (("ollama",), lambda s: apis.guard(s.model_url)),
 }
