@@ -1,12 +1,13 @@
 """The line of baselines, and the creep along it: small rises that each passed, and add up."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from gate.core import assets
 from gate.core.policy import MetricKey
-from gate.core.run import Baseline, BaselineInfo, Manifest, Point, RubricId
+from gate.core.run import Baseline, BaselineInfo, Manifest, Point, Record, RubricId
+from gate.core.suite import Suite
 from gate.core.summary import MetricInfo
 from gate.stats.budget import WIDE_MARGINS
 from gate.stats.paired import Scope
@@ -38,15 +39,19 @@ def headline_figures(evaluation: Evaluation) -> tuple[Figures, Figures]:
 
 
 def history_of(baseline: Baseline, evaluation: Evaluation) -> tuple[Point, ...]:
-    """Where it has none, its one point is worked out, on the prompts of this run."""
-    if baseline.history:
-        return baseline.history
+    asked = ((table.suite, evaluation.planned(name).records) for name, table in evaluation.tables.items())
+    return baseline.history or (only_point(baseline, asked),)
+
+
+def only_point(baseline: Baseline, asked: Iterable[tuple[Suite, Sequence[Record]]]) -> Point:
+    """Of a baseline that has no history: its figures on these prompts."""
     figures: Figures = {}
-    for name, table in evaluation.tables.items():
-        then = PairedLabels(table.suite, evaluation.planned(name).records, baseline.runs)
-        values = {metric: then.old_value(MetricKey(name, metric)) for metric in table.suite.headline}
-        figures |= {name: found} if (found := {m: round(v, 6) for m, v in values.items() if v is not None}) else {}
-    return (point_of(baseline.info, baseline.info.rubrics, figures),)
+    for suite, records in asked:
+        then = PairedLabels(suite, records, baseline.runs)
+        for metric in suite.headline:
+            if (value := then.old_value(MetricKey(suite.name, metric))) is not None:
+                figures.setdefault(suite.name, {})[metric] = round(value, 6)
+    return point_of(baseline.info, baseline.info.rubrics, figures)
 
 
 def since_last_restart(history: Sequence[Point], suite: str) -> list[Point]:
