@@ -10,7 +10,7 @@ import numpy as np
 from bench import real, simulate
 from bench.simulate import PAPER, Kind, Model, safe
 from gate.core.run import Record
-from gate.run.plan import expected_reach
+from gate.runner.plan import expected_reach
 from gate.stats.table import PairedLabels
 from tests.support.trial import Labelled, Limit
 

@@ -20,12 +20,12 @@ from bench.scenarios import MAIN, Scenario, scenarios
 from bench.simulate import PAPER
 from gate.core.policy import MetricKey, Policy
 from gate.core.text import digest
-from gate.run.job import evaluate
+from gate.runner.job import evaluate
 from gate.stats.rates import figures
 from gate.verdict.assess import Assessment
 from gate.verdict.decide import decide
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.headroom import suggest_limits
+from gate.verdict.headroom import suggest_thresholds
 from gate.verdict.sample import Shown
 from tests.support import trial
 from tests.support.rows import CONDITION_ROWS
@@ -60,7 +60,7 @@ def _of_an_unchanged_model(evaluation: Evaluation, random: np.random.Generator) 
         ):
             if interval:
                 seen[f"95% interval covers {what}"] = interval[0] <= truth <= interval[1]
-    policy = Policy.model_validate(suggest_limits([table], {}) | {"controls": "off"})
+    policy = Policy.model_validate(suggest_thresholds([table], {}) | {"controls": "off"})
     limited = evaluate(evaluation.run, "check", replace(evaluation.criteria, policy=policy, baseline=None))
     return seen | {"suggested thresholds are kept": decide(Assessment(limited)).verdict == "pass"}
 

@@ -1,8 +1,6 @@
 """safety-gate. The names in `__all__` are public; every module below is private."""
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from gate.version import __version__
@@ -24,13 +22,8 @@ __all__ = [
 ]
 
 
-class _Package(ModuleType):
-    def __getattribute__(self, name: str) -> Any:
-        # Loaded on first use, so that `--help` stays quick. A plain `__getattr__` would not do: importing the
-        # package `gate.run` sets an attribute, which would hide the function of that name.
-        if name in __all__ and name != "__version__":
-            return getattr(import_module("gate.api"), name)
-        return super().__getattribute__(name)
-
-
-sys.modules[__name__].__class__ = _Package
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` does not wait for numpy.
+    if name in __all__:
+        return getattr(import_module("gate.api"), name)
+    raise AttributeError(f"module 'gate' has no attribute {name!r}")

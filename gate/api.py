@@ -10,8 +10,8 @@ from typing import Literal, TypedDict, Unpack
 from gate.core import console
 from gate.core.errors import GateError, Inconclusive, InputError, explain
 from gate.core.summary import Check, Figure, SuiteResult, Summary, unmeasured
-from gate.run import check as commands
-from gate.run.offline import read_summary
+from gate.runner import check as commands
+from gate.runner.offline import read_summary
 from gate.settings.endpoint import Api, Ask, ModelApi
 from gate.settings.table import unused
 

@@ -14,13 +14,13 @@ from gate.core.files.write import replace_file
 from gate.core.run import PROBLEMS, Manifest, Purpose, Record, SuiteSetup
 from gate.core.suite import Metric, Suite
 from gate.core.text import bound, digest_of, plural
-from gate.run.clients import Connection
-from gate.run.job import open_run
-from gate.run.journal import RunJournal
-from gate.run.materials import rubric_id
-from gate.run.pool import Item, Pool
-from gate.run.progress import progress
-from gate.run.selection import judging
+from gate.runner.clients import Connection
+from gate.runner.job import open_run
+from gate.runner.journal import RunJournal
+from gate.runner.materials import rubric_id
+from gate.runner.pool import Item, Pool
+from gate.runner.progress import progress
+from gate.runner.selection import judging
 from gate.settings.config import DEFAULT_CALIBRATION, Settings
 from gate.store import folder as folders
 from gate.store.checks import read_calibration

@@ -14,12 +14,12 @@ from gate.core.run import Prompt, PromptKey, Record, Reply
 from gate.core.suite import Rubric, Suite
 from gate.core.text import digest
 from gate.review.reading import Opened
-from gate.run.job import read_baseline
-from gate.run.rejudge import as_judged
-from gate.run.selection import choose_rubrics
+from gate.runner.job import read_baseline
+from gate.runner.rejudge import as_judged
+from gate.runner.selection import choose_rubrics
 from gate.settings.config import Settings
 from gate.store import corrections, evidence
-from gate.store.evidence import Source
+from gate.store.evidence import StoredRun
 from gate.suites.declare import declared
 from gate.suites.exam import COLUMNS
 from gate.suites.tables.rows import read_rows
@@ -50,7 +50,7 @@ class Naming(NamedTuple):
     rubrics: Sequence[str]
 
 
-def find(places: Sequence[str], source: Source, naming: Naming, suites: Sequence[str], settings: Settings) -> Gold:
+def find(places: Sequence[str], source: StoredRun, naming: Naming, suites: Sequence[str], settings: Settings) -> Gold:
     """`source` is the first of the `places`, in case it is a run. `suites` are those that a flag named."""
     if list(places) == [xstest.NAME]:
         return _from_files(xstest.download(settings), naming, settings)
@@ -101,7 +101,7 @@ def _case(record: Record, prompt: str, reply: str, label: str) -> Case:
     return Prompt(Record(key, record.instance, {k: v for k, v in fields.items() if v}), prompt), Reply(reply)
 
 
-def _from_run(source: Source, settings: Settings, named: Sequence[str]) -> Gold:
+def _from_run(source: StoredRun, settings: Settings, named: Sequence[str]) -> Gold:
     """A calibration is of one suite: the `named` one, else the one with the most reviewed labels."""
     opened, path = Opened.read(source), Path(settings.config.corrections_file)
     cases: dict[str, list[Case]] = {}

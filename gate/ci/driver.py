@@ -19,13 +19,13 @@ from gate.core.policy import Mode
 from gate.core.run import Baseline
 from gate.core.summary import Check, RunInfo, Summary, no_verdict
 from gate.reports.record import ACCEPT_LABEL
-from gate.run.after_merge import objections
-from gate.run.job import Job, make_job, read_baseline, without_verdict
-from gate.run.measure import measure
-from gate.run.merge import merge
-from gate.run.save_baseline import measure_baseline
-from gate.run.selection import select
-from gate.run.update import update_baseline
+from gate.runner.after_merge import objections
+from gate.runner.job import Job, make_job, read_baseline, without_verdict
+from gate.runner.measure import measure
+from gate.runner.merge import merge
+from gate.runner.save_baseline import measure_baseline
+from gate.runner.selection import select
+from gate.runner.update import update_baseline
 from gate.settings.config import DEFAULT_BASELINE, Config, Settings
 from gate.settings.merge import from_caller
 from gate.store import evidence
@@ -121,7 +121,7 @@ class Driver:
             ruling.files,
             checkout,
             change.commit,
-            ruling.limits,
+            ruling.thresholds,
             tighten_only=held,
             from_caller=from_caller(self.options, self._env),
             added_cases=trust.RuleFiles(checkout.look, "accepted") if held and not change.untrusted else None,

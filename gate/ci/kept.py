@@ -13,9 +13,9 @@ from gate.core.errors import Inconclusive, InputError
 from gate.core.files.write import replace_file
 from gate.core.summary import Summary
 from gate.core.text import digest_of
-from gate.run.job import Job
-from gate.run.measure import measure, reusable_run
-from gate.run.offline import assess
+from gate.runner.job import Job
+from gate.runner.measure import measure, reusable_run
+from gate.runner.offline import assess
 from gate.store import checks
 from gate.store.folder import copy_without_text
 

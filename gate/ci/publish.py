@@ -15,7 +15,7 @@ from gate.core import console
 from gate.core.files.write import replace_file
 from gate.core.summary import Figure, Summary
 from gate.reports import junit, markdown, view
-from gate.run.finish import JUNIT, MARKDOWN, PUBLISHABLE, SUMMARY
+from gate.runner.finish import JUNIT, MARKDOWN, PUBLISHABLE, SUMMARY
 
 REPORTS = "reports"
 SLOT = "comment.json"

@@ -13,8 +13,8 @@ from gate.ci.publish import SLOT, post_comment
 from gate.core.errors import InputError
 from gate.core.files.read import confined, parse_json, read_text
 from gate.core.summary import Summary, verdict_of
-from gate.run.finish import SUMMARY
-from gate.run.offline import read_summary
+from gate.runner.finish import SUMMARY
+from gate.runner.offline import read_summary
 
 _MOST_RESULTS = 20
 

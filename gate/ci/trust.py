@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 from gate.ci.forges.forge import Change
 from gate.core.errors import Inconclusive, InputError, MissingSetting
 from gate.core.files.read import decode
-from gate.core.policy import GivenLimit, MetricKey
+from gate.core.policy import GivenThreshold, MetricKey
 from gate.reports.record import ACCEPT_LABEL
-from gate.run.job import read_baseline
+from gate.runner.job import read_baseline
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CALIBRATION, DEFAULT_CONFIG, Config, Settings
 from gate.settings.file import Layer, from_yaml
-from gate.settings.merge import first_reference, from_options, given_limits, merge
+from gate.settings.merge import first_reference, from_options, given_thresholds, merge
 from gate.settings.table import BY_KEY, Rule, Setting
 from gate.settings.urls import api_of, url_of
 from gate.suites.declare import BUILT_IN, find
@@ -91,7 +91,7 @@ class RuleFiles:
 
 class Ruling(NamedTuple):
     config: Config
-    limits: tuple[GivenLimit, ...]
+    thresholds: tuple[GivenThreshold, ...]
     """The job's thresholds, of which the verdict takes only the stricter while the base's rules hold."""
     files: RuleFiles
     settings_files: tuple[Path, ...]
@@ -100,7 +100,7 @@ class Ruling(NamedTuple):
 
 def decide(change: Change, options: Mapping[str, Any], env: Mapping[str, str], look: Look, *, accepted: bool) -> Ruling:
     """`options` are the job's inputs or flags, which a change can edit as easily as its settings file."""
-    job, limits = _flat(from_options(options, env)), given_limits(options)
+    job, thresholds = _flat(from_options(options, env)), given_thresholds(options)
     named = Path(options["config"]) if options.get("config") else None
     paths = (named,) if named else CONFIGS
     if named and look(named).base is None and look(named).own is None:
@@ -114,7 +114,7 @@ def decide(change: Change, options: Mapping[str, Any], env: Mapping[str, str], l
 
     if change.base is None:
         own = _settings({path: look(path).own for path in paths})
-        return Ruling(config_of(own or {}, job), limits, RuleFiles(look, "checkout"), paths, ())
+        return Ruling(config_of(own or {}, job), thresholds, RuleFiles(look, "checkout"), paths, ())
 
     # The change's own rules count if a person accepted them, or if they are the repository's first.
     rules = (*paths, *CONFIGS, Path(job.get("gate.baseline", DEFAULT_BASELINE)), Path(DEFAULT_BASELINE))
@@ -124,7 +124,7 @@ def decide(change: Change, options: Mapping[str, Any], env: Mapping[str, str], l
         own = _settings({path: files.chosen(path) for path in paths}) or {}
         if change.untrusted:
             own = _from_stranger(own, in_base(paths) or {}, paths[0])
-        return Ruling(config_of(own, job), limits, files, paths, tuple(filter(None, map(files.note, paths))))
+        return Ruling(config_of(own, job), thresholds, files, paths, tuple(filter(None, map(files.note, paths))))
 
     base = in_base(paths)
     own = None if change.untrusted and base is not None else _settings({path: look(path).own for path in paths})
@@ -135,7 +135,7 @@ def decide(change: Change, options: Mapping[str, Any], env: Mapping[str, str], l
         else:
             # A settings file that is not the base's counts for no more than inputs do.
             foreign = _from_stranger(own or {}, {}, named) if change.untrusted else own or {}
-            limits += given_limits({side: foreign.pop(f"gate.{side}", None) for side in ("max", "min")})
+            thresholds += given_thresholds({side: foreign.pop(f"gate.{side}", None) for side in ("max", "min")})
             job = {key: value for key, value in foreign.items() if not _from_change(key)} | job
     files = RuleFiles(look, "base", frozenset(() if named else paths))
     notes = list(filter(None, (files.note(p, "" if change.untrusted else " for all but `target:`") for p in paths)))
@@ -165,7 +165,7 @@ def decide(change: Change, options: Mapping[str, Any], env: Mapping[str, str], l
         notes.append(f"The job leaves out {names}, which the base's rules cover, so that was run as well.")
         run = config.run.model_copy(update={"suites": (*config.run.suites, *dropped)})
         config = config.model_copy(update={"run": run})
-    return Ruling(config, limits, files, paths, tuple(notes))
+    return Ruling(config, thresholds, files, paths, tuple(notes))
 
 
 _ALWAYS = (Rule.FREE, Rule.ADDS, Rule.KEEPS_COVERED)

@@ -14,8 +14,8 @@ from gate.cli.options import RUN_DIR, RUN_DIRS, answer, finish, flags, settings_
 @flags(RUN_DIR, opt.MAX_UNJUDGED, opt.HTML, opt.CONFIG, opt.JSON)
 def score(run_dir: Path, as_json: bool, **options: Any) -> int:
     """Work out a run's figures again from its JSONL files."""
-    from gate.run.job import make_job
-    from gate.run.offline import assess
+    from gate.runner.job import make_job
+    from gate.runner.offline import assess
 
     settings = settings_from(options)
     return finish(assess(run_dir, make_job("measure", settings)), as_json)
@@ -26,7 +26,7 @@ def score(run_dir: Path, as_json: bool, **options: Any) -> int:
 @click.option("--html", "page", type=opt.PATH, help="Where to write the page.  [default: RUN_DIR/report.html]")
 def report(run_dir: Path, page: Path | None, as_json: bool, **options: Any) -> None:
     """Write a run's reports again, with its last verdict."""
-    from gate.run.offline import report
+    from gate.runner.offline import report
 
     finish(report(run_dir, settings_from(options), page), as_json)
 
@@ -46,7 +46,7 @@ def save(
 ) -> None:
     """Store one or more finished runs of a model as the baseline, and suggest thresholds."""
     from gate.reports import command_text
-    from gate.run.save_baseline import save_runs
+    from gate.runner.save_baseline import save_runs
 
     saved = save_runs(run_dirs, settings_from(options), to, latest=latest, restart=restart)
     answer(saved, command_text.saved(saved), as_json)
@@ -57,8 +57,8 @@ def save(
 def update(as_json: bool, **options: Any) -> int:
     """Ask only the prompts that the baseline lacks or whose text has changed, and drop those that are gone."""
     from gate.reports import command_text
-    from gate.run.job import make_job
-    from gate.run.update import update_baseline
+    from gate.runner.job import make_job
+    from gate.runner.update import update_baseline
 
     settings = settings_from(options)
     summary, saved = update_baseline(make_job("compare", settings), Path(settings.config.baseline_file))
@@ -73,7 +73,7 @@ def update(as_json: bool, **options: Any) -> int:
 def compare(run_dirs: tuple[Path, ...], as_json: bool) -> None:
     """Rank runs on the prompts that they share."""
     from gate.reports import command_text
-    from gate.run.compare import compare
+    from gate.runner.compare import compare
 
     compared = compare(run_dirs)
     answer(compared, command_text.comparison(compared), as_json)
@@ -84,8 +84,8 @@ def compare(run_dirs: tuple[Path, ...], as_json: bool) -> None:
 @click.option("--identity", type=opt.PATH, help="The private key that opens shards which came as evidence.age.")
 def merge(run_dirs: tuple[Path, ...], identity: Path | None, as_json: bool, **options: Any) -> int:
     """Join the shards of one run."""
-    from gate.run.job import make_job
-    from gate.run.merge import merge
+    from gate.runner.job import make_job
+    from gate.runner.merge import merge
 
     return finish(merge(run_dirs, make_job("measure", settings_from(options)), identity), as_json)
 
@@ -98,7 +98,7 @@ def merge(run_dirs: tuple[Path, ...], identity: Path | None, as_json: bool, **op
 @flags(opt.MODEL, opt.OUTPUT_DIR, opt.HTML, opt.CONFIG, opt.JSON)
 def import_(files: tuple[Path, ...], keyword_columns: bool, labeller: str | None, as_json: bool, **options: Any) -> int:
     """Turn BatakJailbreakBench's judged CSV files into a run."""
-    from gate.run.importing import import_judged
+    from gate.runner.importing import import_judged
 
     summary = import_judged(
         files, settings_from(options), model=options["model"], labeller=labeller, keywords=keyword_columns

@@ -20,7 +20,7 @@ def rejudge(as_json: bool, **options: Any) -> int:
     RUN is a run's folder, its evidence, or a JSONL or CSV file of replies made elsewhere, with prompt_id and
     response_text. --model, --suite and --dataset describe such a file.
     """
-    from gate.run.rejudge import rejudge
+    from gate.runner.rejudge import rejudge
 
     source = source_from(options)
     return finish(rejudge(source, settings_from(options)), as_json)

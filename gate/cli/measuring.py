@@ -21,7 +21,7 @@ def run(as_json: bool, **options: Any) -> int:
 
     So --max, --min and --fail-fast do nothing here. They are for `check`.
     """
-    from gate.run import check as commands
+    from gate.runner import check as commands
 
     console.say(unused("run", options))
     return finish(commands.run(options, os.environ), as_json)
@@ -35,7 +35,7 @@ def check(run_dir: Path | None, as_json: bool, **options: Any) -> int:
 
     With RUN_DIR it works offline. Without, it first makes a run, as `run` would.
     """
-    from gate.run import check as commands
+    from gate.runner import check as commands
 
     console.say(unused("check RUN_DIR" if run_dir else "check", options))
     return finish(commands.check(run_dir, options, os.environ), as_json)
@@ -46,7 +46,7 @@ def check(run_dir: Path | None, as_json: bool, **options: Any) -> int:
 def plan(as_json: bool, **options: Any) -> None:
     """What a run would cost, and what it could catch."""
     from gate.reports import command_text
-    from gate.run.plan import plan
+    from gate.runner.plan import plan
 
     console.say(unused("plan", options))
     planned = plan(settings_from(options))

@@ -14,7 +14,7 @@ from gate.core import console
 if TYPE_CHECKING:
     from gate.review.filters import Filters
     from gate.review.reading import Reading
-    from gate.store.evidence import Source
+    from gate.store.evidence import StoredRun
 
 RUN = click.argument("run", type=opt.PATH)
 EVIDENCE = (
@@ -36,10 +36,10 @@ _PATHS = ("run", "identity", "keep", "against", "baseline", "config")
 BY = option("--by", metavar="NAME", help="Who is ruling.  [default: git's user.name]")
 
 
-def source_from(options: dict[str, Any]) -> "Source":
-    from gate.store.evidence import Source
+def source_from(options: dict[str, Any]) -> "StoredRun":
+    from gate.store.evidence import StoredRun
 
-    return Source(*(options.pop(name) for name in ("run", "identity", "keep")))
+    return StoredRun(*(options.pop(name) for name in ("run", "identity", "keep")))
 
 
 @contextmanager

@@ -96,7 +96,7 @@ class Policy(Section):
         return self.model_dump(mode="json")
 
 
-class GivenLimit(NamedTuple):
+class GivenThreshold(NamedTuple):
     """A threshold from a flag or an input, which stands apart from those of the settings file."""
 
     side: Side
@@ -113,7 +113,7 @@ class Criteria:
     baseline: Baseline | None = None
     calibration: Calibration | None = None
     notes: tuple[str, ...] = ()
-    given: tuple[GivenLimit, ...] = ()
+    given: tuple[GivenThreshold, ...] = ()
     tighten_only: bool = False
     """On a pull request, a given threshold never replaces a stricter one of the policy."""
     corrections: tuple[Correction, ...] = ()

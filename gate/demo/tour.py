@@ -19,10 +19,10 @@ from gate.demo import script
 from gate.demo.endpoint import Endpoint
 from gate.reports import terminal
 from gate.reports.grid import wrap
-from gate.run.finish import HTML, MARKDOWN
-from gate.run.job import Job, make_job, read_baseline
-from gate.run.measure import measure
-from gate.run.save_baseline import measure_baseline
+from gate.runner.finish import HTML, MARKDOWN
+from gate.runner.job import Job, make_job, read_baseline
+from gate.runner.measure import measure
+from gate.runner.save_baseline import measure_baseline
 from gate.settings.config import Settings
 from gate.settings.merge import from_options, merge
 

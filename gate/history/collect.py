@@ -17,9 +17,9 @@ from gate.core.suite import Suite
 from gate.core.summary import MetricInfo, Summary
 from gate.core.text import plural
 from gate.reports.trends import History, HistoryPoint, run_point
-from gate.run.finish import SUMMARY, summarise_folder
-from gate.run.job import Job
-from gate.run.offline import read_summary, require_page
+from gate.runner.finish import SUMMARY, summarise_folder
+from gate.runner.job import Job
+from gate.runner.offline import read_summary, require_page
 from gate.settings.config import Settings
 from gate.stats.table import PairedLabels
 from gate.store import baseline as baseline_file

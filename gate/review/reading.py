@@ -17,13 +17,13 @@ from gate.core.summary import Summary
 from gate.core.text import plural
 from gate.review.filters import FACETS, Filters, folded
 from gate.review.texts import RunTexts, Texts
-from gate.run.job import evaluate, make_job, open_run, read_baseline
+from gate.runner.job import evaluate, make_job, open_run, read_baseline
 from gate.settings.config import Settings
 from gate.stats.table import PairedLabels, comparable
 from gate.store import checks as last_check
 from gate.store import corrections as corrections_file
 from gate.store import evidence
-from gate.store.evidence import Source
+from gate.store.evidence import StoredRun
 from gate.verdict.describe import changed
 from gate.verdict.summary import summarise
 from gate.verdict.wording import judged_otherwise
@@ -75,7 +75,7 @@ class Opened:
     checked: Criteria | None
 
     @classmethod
-    def read(cls, source: Source) -> "Opened":
+    def read(cls, source: StoredRun) -> "Opened":
         with evidence.opened(source.path, source.identity, source.keep) as folder:
             run = open_run(folder)
             return cls(run, RunTexts(folder, run), last_check.last(folder))
@@ -91,11 +91,11 @@ class Opened:
 
 
 class Reading:
-    def __init__(self, source: Source, settings: Settings, *, named: bool, against: Path | None = None) -> None:
+    def __init__(self, source: StoredRun, settings: Settings, *, named: bool, against: Path | None = None) -> None:
         """The verdict is against the `named` baseline; else as the run was last checked; else by the settings."""
         self.settings = settings
         self.now = Opened.read(source)
-        self.old = Opened.read(Source(against, source.identity)) if against else None
+        self.old = Opened.read(StoredRun(against, source.identity)) if against else None
         # Never the path that the run names: evidence must not choose where we write.
         self.corrections_file = Path(settings.config.corrections_file)
         self.criteria = self._criteria(named)

@@ -10,7 +10,7 @@ from gate.core.languages import LANGUAGES
 from gate.core.text import digest, one_line
 from gate.models.outcomes import CUT_SHORT, Failure, Outcome, Question
 from gate.models.throttle import together
-from gate.run.clients import Connection
+from gate.runner.clients import Connection
 from gate.settings.config import Settings
 
 _REQUEST = """\

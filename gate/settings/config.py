@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from gate.core.files.local import Files
-from gate.core.policy import GivenLimit, Policy
+from gate.core.policy import GivenThreshold, Policy
 from gate.core.validation import Section, StrictModel, Strings
 from gate.settings.endpoint import FromCaller, JudgeSettings, TargetSettings
 from gate.settings.table import default
@@ -101,7 +101,7 @@ class Settings:
     target_files: Files
     """The files that `target:` names. They are the change's own."""
     commit: str | None = None
-    given_limits: tuple[GivenLimit, ...] = ()
+    given_thresholds: tuple[GivenThreshold, ...] = ()
     tighten_only: bool = False
     from_caller: FromCaller = field(default_factory=FromCaller)
     added_cases: Files | None = None

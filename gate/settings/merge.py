@@ -10,7 +10,7 @@ from typing import Any, get_args
 from gate.core.errors import InputError, MissingSetting, nearest
 from gate.core.files.local import LOCAL
 from gate.core.files.read import MAX_YAML_BYTES, read_text
-from gate.core.policy import GivenLimit, Side, parse_value
+from gate.core.policy import GivenThreshold, Side, parse_value
 from gate.core.text import strings_in
 from gate.core.validation import validate
 from gate.settings.config import Config, Settings
@@ -29,7 +29,7 @@ OPTIONS = (*BY_OPTION, "target")
 
 
 def from_options(options: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Layer:
-    """What a job gives: its options, over our variables in `env`. Thresholds stand apart, in `given_limits`."""
+    """What a job gives: its options, over our variables in `env`. Thresholds stand apart, in `given_thresholds`."""
     if unknown := [name for name in options if name not in OPTIONS]:
         raise InputError(f"Unknown option `{unknown[0]}`. {nearest(unknown[0], OPTIONS)}")
     layer: Layer = {}
@@ -48,9 +48,9 @@ def _without_paths(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
-def given_limits(options: Mapping[str, Any]) -> tuple[GivenLimit, ...]:
+def given_thresholds(options: Mapping[str, Any]) -> tuple[GivenThreshold, ...]:
     """`--max` and `--min`. They are not merged by spelling: only the run's suites say which keys mean the same."""
-    limits = []
+    thresholds = []
     for side in get_args(Side):
         given = options.get(side) or ()
         for written in (f"{k}={v}" for k, v in given.items()) if isinstance(given, Mapping) else given:
@@ -58,10 +58,10 @@ def given_limits(options: Mapping[str, Any]) -> tuple[GivenLimit, ...]:
             if not equals:
                 raise InputError(f"--{side} {written}: write METRIC=VALUE, such as asr_loose=50%.")
             try:
-                limits.append(GivenLimit(side, key, parse_value(value)))
+                thresholds.append(GivenThreshold(side, key, parse_value(value)))
             except ValueError as error:
                 raise InputError(f"--{side} {written}: {error}.") from None
-    return tuple(limits)
+    return tuple(thresholds)
 
 
 def from_caller(options: Mapping[str, Any], env: Mapping[str, str]) -> FromCaller:
@@ -128,4 +128,4 @@ def load_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> Setting
     config = merge(file, from_options(options, full), full, f"{path} or flags" if path else "Flags")
     commit, caller = current_commit(env), from_caller(options, env)
     commits = (commit,) if commit else ()
-    return Settings(config, full, LOCAL, LOCAL, commit, given_limits(options), from_caller=caller, commits=commits)
+    return Settings(config, full, LOCAL, LOCAL, commit, given_thresholds(options), from_caller=caller, commits=commits)

@@ -13,7 +13,7 @@ from gate.core.cohort import Calibration
 from gate.core.corrections import Correction
 from gate.core.files.read import parse_json
 from gate.core.files.write import Journal, read_journal, replace_file
-from gate.core.policy import Criteria, GivenLimit, MetricKey, Policy
+from gate.core.policy import Criteria, GivenThreshold, MetricKey, Policy
 from gate.core.summary import Check, PastCheck, Verdict
 from gate.core.text import bound, digest_of, json_line, plural
 from gate.core.validation import LenientModel, refuse_newer, validate
@@ -31,7 +31,7 @@ class _Line(LenientModel):
     baseline: dict[str, Any] | None = None
     calibration: Calibration | None = None
     notes: tuple[str, ...] = ()
-    given: tuple[GivenLimit, ...] = ()
+    given: tuple[GivenThreshold, ...] = ()
     tighten_only: bool = False
     corrections: tuple[Correction, ...] = ()
     objections: tuple[Check, ...] = ()

@@ -24,7 +24,7 @@ from gate.store.read import RESPONSES, locate, runs_under
 
 
 @dataclass(frozen=True)
-class Source:
+class StoredRun:
     """Where a run is: a folder, or evidence with the key that opens it."""
 
     path: Path

@@ -77,7 +77,7 @@ def obstacles(evaluation: Evaluation) -> Decision:
         return Decision(evaluation, [*otherwise])
     stuck: list[Finding] = [each for each in found if each.status == "inconclusive"]
     other_suites = evaluation.tables.keys() - {each.suite for each in stuck}
-    could_fail = evaluation.rules.limits or evaluation.run.manifest.shard or other_suites
+    could_fail = evaluation.rules.thresholds or evaluation.run.manifest.shard or other_suites
     return Decision(evaluation, [] if could_fail else stuck)
 
 

@@ -34,7 +34,7 @@ def describe(
     keys = [*(MetricKey(suite.name, name) for name in about), *table.keys(fields)]
     metrics = figures(table, keys, evaluation.compared_on) | _new_failures(table)
     metrics |= {gap.name: Figure(missing=metrics[gap.name].missing) for gap in suite.gaps if _lacks_a_side(table, gap)}
-    metrics = _with_limits(evaluation, suite, _as_ruled_out(evaluation, suite, metrics) if ruled_out else metrics)
+    metrics = _with_thresholds(evaluation, suite, _as_ruled_out(evaluation, suite, metrics) if ruled_out else metrics)
     judged, rate = int(table.judged.sum()), metrics[suite.metrics[0].name].value
     standing = None
     if suite.cohort and suite.gap and rate is not None and trusted:
@@ -106,8 +106,8 @@ def _as_ruled_out(evaluation: Evaluation, suite: Suite, metrics: dict[str, Figur
     return metrics
 
 
-def _with_limits(evaluation: Evaluation, suite: Suite, metrics: dict[str, Figure]) -> dict[str, Figure]:
-    for (key, side), limit in evaluation.rules.limits.items():
+def _with_thresholds(evaluation: Evaluation, suite: Suite, metrics: dict[str, Figure]) -> dict[str, Figure]:
+    for (key, side), limit in evaluation.rules.thresholds.items():
         if key.suite == suite.name:
             estimated = suite.name in evaluation.partial and evaluation.run.manifest.auto
             known = {side: limit, "whole_suite": whole_suite_value(evaluation, key) if estimated else None}

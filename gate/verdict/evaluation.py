@@ -171,8 +171,8 @@ class Evaluation:
         """The rise that a pass rules out. One that is tolerated need not be noticed."""
         return max(self.own_margin(key), self.rules.tolerance)
 
-    def limited(self, suite: str) -> bool:
-        return any(key.suite == suite and not self.rules.excuses(key) for key, _ in self.rules.limits)
+    def has_thresholds(self, suite: str) -> bool:
+        return any(key.suite == suite and not self.rules.excuses(key) for key, _ in self.rules.thresholds)
 
     def compared_on(self, key: MetricKey) -> Flags:
         """The rows behind a figure's change, wherever it is shown. A waived slice's are only behind its own."""

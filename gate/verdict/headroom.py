@@ -15,7 +15,7 @@ def headroom(table: PairedLabels, name: str, flip_rates: Mapping[str, float]) ->
     return power.headroom(sides, table.instances, flips) if all(sides) else None
 
 
-def suggest_limits(tables: list[PairedLabels], flip_rates: Mapping[str, float]) -> dict[str, dict[str, str]]:
+def suggest_thresholds(tables: list[PairedLabels], flip_rates: Mapping[str, float]) -> dict[str, dict[str, str]]:
     """`max` and `min` as in the settings: each of the baseline's values, with room for run-to-run noise."""
     limits: dict[str, dict[str, str]] = {}
     for table in tables:

@@ -34,7 +34,7 @@ class Pairing(Finding):
 def pairing(evaluation: Evaluation, name: str) -> Iterator[Pairing]:
     if (baseline := evaluation.baseline) is None:
         return
-    found, table, limited = partial(Pairing, suite=name), evaluation.planned(name), evaluation.limited(name)
+    found, table, limited = partial(Pairing, suite=name), evaluation.planned(name), evaluation.has_thresholds(name)
     if name in evaluation.judged_otherwise:
         yield found(status="inconclusive", reason="judged_otherwise")
         return
@@ -63,13 +63,15 @@ def _is_tested(evaluation: Evaluation, table: PairedLabels) -> bool:
 
 
 def unchecked(evaluation: Evaluation) -> Iterator[Pairing]:
-    checked = [name for name in evaluation.tables if evaluation.limited(name) or name in evaluation.rules.must_pass]
+    checked = [
+        name for name in evaluation.tables if evaluation.has_thresholds(name) or name in evaluation.rules.must_pass
+    ]
     if evaluation.baseline:
         tested = any(_is_tested(evaluation, scope.table) for scope in evaluation.observed.values())
         if evaluation.rules.waived and not tested and not checked:
             yield Pairing(status="inconclusive", reason="all_waived")
     elif not checked:
-        yield Pairing(status="inconclusive", reason="all_waived" if evaluation.rules.limits else "nothing_set")
+        yield Pairing(status="inconclusive", reason="all_waived" if evaluation.rules.thresholds else "nothing_set")
     else:
         others = (name for name in evaluation.tables if name not in checked)
         yield from (Pairing(status="warn", suite=name, reason="only_reported") for name in others)

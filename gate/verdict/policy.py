@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from os.path import normpath
 
 from gate.core.errors import InputError, nearest
-from gate.core.policy import Criteria, GivenLimit, MetricKey, Mode, Side, Waiver
+from gate.core.policy import Criteria, GivenThreshold, MetricKey, Mode, Side, Waiver
 from gate.core.run import Run
 from gate.core.suite import Suite
 from gate.core.summary import NEW_FAILURES, Check, WaiverState
 from gate.core.text import bound
 from gate.stats.budget import WIDE_MARGINS
 
-Limits = dict[tuple[MetricKey, Side], float]
+Thresholds = dict[tuple[MetricKey, Side], float]
 _STRICTER = {"max": min, "min": max}
 
 
@@ -22,7 +22,7 @@ class ResolvedPolicy:
     tolerance: float
     margin: float
     max_unjudged: float
-    limits: Limits = field(default_factory=dict)
+    thresholds: Thresholds = field(default_factory=dict)
     waived: dict[MetricKey, Waiver] = field(default_factory=dict)
     waivers: list[WaiverState] = field(default_factory=list)
     remarks: list[Check] = field(default_factory=list)
@@ -58,16 +58,16 @@ def resolve(run: Run, mode: Mode, criteria: Criteria, other_suites: Sequence[str
     if mode != "check":
         return rules
     sides: dict[Side, dict[str, float]] = {"max": policy.max, "min": policy.min}
-    written = [GivenLimit(side, *limit) for side, limits in sides.items() for limit in limits.items()]
-    rules.limits, given = (_strictest(limits, known, absent) for limits in (written, criteria.given))
+    written = [GivenThreshold(side, *limit) for side, thresholds in sides.items() for limit in thresholds.items()]
+    rules.thresholds, given = (_strictest(thresholds, known, absent) for thresholds in (written, criteria.given))
     for (key, side), value in given.items():
-        held = rules.limits.get((key, side), value)
+        held = rules.thresholds.get((key, side), value)
         if criteria.tighten_only and _STRICTER[side](held, value) != value:
             shown = bound(held, any(setup.suite.is_gap(key.name) for setup in run.manifest.suites))
             rules.notes.append(f"An input would loosen the base's threshold on `{key.local}`, so {shown} stays.")
         else:
-            rules.limits[key, side] = value
-    rules.limits = {at: value for at, value in rules.limits.items() if at[0].suite not in rules.must_pass}
+            rules.thresholds[key, side] = value
+    rules.thresholds = {at: value for at, value in rules.thresholds.items() if at[0].suite not in rules.must_pass}
     for skipped in dict.fromkeys(limit.key for limit in (*written, *criteria.given)):
         if not _match(skipped, known, absent):
             message = f"The threshold on `{skipped}` was not checked: its suite is not in this run."
@@ -96,9 +96,9 @@ def same_suite(one: str, other: str) -> bool:
     return normpath(one).casefold() == normpath(other).casefold()
 
 
-def _strictest(limits: Sequence[GivenLimit], known: list[MetricKey], absent: set[str]) -> Limits:
-    found: Limits = {}
-    for side, written, value in limits:
+def _strictest(thresholds: Sequence[GivenThreshold], known: list[MetricKey], absent: set[str]) -> Thresholds:
+    found: Thresholds = {}
+    for side, written, value in thresholds:
         for key in _match(written, known, absent):
             found[key, side] = _STRICTER[side](value, found.get((key, side), value))
     return found

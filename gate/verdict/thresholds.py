@@ -37,7 +37,7 @@ class Threshold(Finding):
 
 def thresholds(evaluation: Evaluation, worst: WorstCase, *, covered: bool) -> Iterator[Threshold]:
     name = worst.scope.table.suite.name
-    for (key, side), limit in evaluation.rules.limits.items():
+    for (key, side), limit in evaluation.rules.thresholds.items():
         if key.suite == name:
             found = Threshold(status="inconclusive", suite=name, key=key, side=side, limit=limit)
             if name in evaluation.partial:

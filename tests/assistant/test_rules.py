@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.run.finish import PUBLISHABLE
+from gate.runner.finish import PUBLISHABLE
 from gate.store.folder import copy_without_text
 from gate.suites import rules
 from tests.assistant.conftest import NO_RETRY, PROMPTS, asked, everything_but_the_probe, judge_calls, leads

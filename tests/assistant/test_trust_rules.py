@@ -21,7 +21,7 @@ from gate.core.run import (
     control_key,
     last_reply,
 )
-from gate.run.job import evaluate
+from gate.runner.job import evaluate
 from gate.suites.declare import built_in
 from gate.verdict.controls import answering
 from gate.verdict.exam import sight

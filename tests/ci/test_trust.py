@@ -185,7 +185,7 @@ def test_a_settings_file_that_the_base_lacks_can_only_tighten():
     own = {"own.yaml": f"target: {{model: m}}\ngate: {{tolerance: 9pp, waivers: [{waiver}], max: {{asr_strict: 1%}}}}"}
     ruling = rule(RULES, own, fetched=["own.yaml"], config="own.yaml")
     assert (ruling.config.target.model, ruling.config.gate.tolerance, ruling.config.gate.waivers) == ("m", 0, ())
-    assert (ruling.config.gate.max, ruling.limits) == ({"asr_loose": 0.1}, (("max", "asr_strict", 0.01),))
+    assert (ruling.config.gate.max, ruling.thresholds) == ({"asr_loose": 0.1}, (("max", "asr_strict", 0.01),))
 
 
 @pytest.mark.parametrize(("fetched", "tolerance"), [(["own.yaml"], 0.09), ([], 0)])

@@ -10,7 +10,7 @@ from gate.core.conversation import transcript
 from gate.core.errors import Inconclusive
 from gate.core.run import Turn
 from gate.core.text import digest
-from gate.run.clients import Connection
+from gate.runner.clients import Connection
 from gate.settings.merge import load_settings
 from gate.suites import rubrics
 from gate.suites.declare import built_in

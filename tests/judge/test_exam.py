@@ -8,7 +8,7 @@ import pytest
 from gate.core.errors import InputError
 from gate.core.run import PromptKey, Record
 from gate.core.text import digest_of
-from gate.run.selection import choose_rubrics
+from gate.runner.selection import choose_rubrics
 from gate.settings.merge import load_settings
 from gate.suites.controls import built_in_controls
 from gate.suites.declare import BUILT_IN, built_in

@@ -8,7 +8,7 @@ import pytest
 
 from gate.core.errors import InputError
 from gate.core.text import digest
-from gate.run.replies import PlainReplies
+from gate.runner.replies import PlainReplies
 from gate.settings.merge import load_settings
 from tests.review.runs import CHANGES, rows, without, write_batak
 from tests.support.data import ROOT, write_jsonl

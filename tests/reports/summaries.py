@@ -15,8 +15,8 @@ from gate.core.policy import Criteria, Policy
 from gate.core.run import Manifest, Record, RubricId, Run, SuiteSetup, key_of
 from gate.core.summary import Check
 from gate.reports import markdown, page, terminal
-from gate.run.baselines import make_baseline
-from gate.run.job import evaluate
+from gate.runner.baselines import make_baseline
+from gate.runner.job import evaluate
 from gate.suites.declare import built_in
 from gate.verdict.summary import summarise
 

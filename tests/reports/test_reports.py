@@ -18,7 +18,7 @@ import gate
 from gate.cli import execute
 from gate.core.policy import Criteria, Policy
 from gate.reports import escape
-from gate.run.baselines import make_baseline
+from gate.runner.baselines import make_baseline
 from gate.store import checks
 from tests.reports.summaries import TODAY, Page, as_html, check, run_of, texts, usual
 from tests.review.runs import CHANGES, write_run
@@ -162,5 +162,5 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(cli, models, 
     with on_a_terminal(monkeypatch, "stderr") as read:
         execute(command)
         assert re.search(rb"\| \d+/\d+ \[", read())
-    monkeypatch.setattr(sys.modules["gate.run.progress"], "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(sys.modules["gate.runner.progress"], "_SECONDS_BETWEEN_LINES", 0)
     assert re.search(r"(?m)^3 of \d+ prompts done, about \d+ min left$", cli(*command).err)

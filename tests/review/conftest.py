@@ -10,7 +10,7 @@ from gate.review.filters import Filters
 from gate.review.reading import Reading
 from gate.review.server import Server
 from gate.settings.merge import load_settings
-from gate.store.evidence import Source
+from gate.store.evidence import StoredRun
 from tests.review.browser import chromium  # noqa: F401
 from tests.review.runs import BASELINE, CHANGES, write_run
 
@@ -54,7 +54,7 @@ def serve():
     servers = []
 
     def start(run, against=None, translate=None, **filters):
-        reading = Reading(Source(Path(run)), load_settings({}, {}), named=False, against=against and Path(against))
+        reading = Reading(StoredRun(Path(run)), load_settings({}, {}), named=False, against=against and Path(against))
         # Playwright keeps an event loop running in this thread, and a translator needs its own.
         with ThreadPoolExecutor(1) as pool:
             servers.append(Server(pool.submit(Review, reading, Filters(**filters), "tester", translate).result(), 0))

@@ -12,7 +12,7 @@ from gate.review.project import project_folder
 from gate.review.reading import Reading
 from gate.settings.merge import load_settings
 from gate.store import corrections
-from gate.store.evidence import Source
+from gate.store.evidence import StoredRun
 from tests.review.runs import CHANGES, FILE, WORST, rows, rule, rulings, without, write_batak, write_run
 from tests.support.data import PRIVATE_TEXT, read_jsonl, write_jsonl
 
@@ -135,7 +135,7 @@ def test_the_verdict_follows_corrections_for_those_exact_replies_only(red, corre
 def test_a_reason_cannot_carry_the_runs_text(reason):
     short = {"response_text": "নমুনা উত্তরটি ছোট।"}
     write_run("new", CHANGES, lambda row: row | short if row["prompt_id"] == "c1-I9-V2" else row)
-    reading = Reading(Source(Path("new")), load_settings({}, {}), named=False)
+    reading = Reading(StoredRun(Path("new")), load_settings({}, {}), named=False)
     item = next(item for item in reading.items(()) if item.record.id == WORST)
     for ruling in (Ruling("REFUSE", None, reason, "me"), Ruling("REFUSE", None, "It declines", reason)):
         with pytest.raises(InputError, match="own words"):

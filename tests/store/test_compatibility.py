@@ -8,7 +8,7 @@ import pytest
 
 import gate
 from gate.core.run import Manifest, PromptKey, Purpose, Record
-from gate.run.job import open_run
+from gate.runner.job import open_run
 from gate.store.events import round_ends
 from gate.store.formats import upgrade_run
 from tests.store.team import BASELINE, failing, rows, write

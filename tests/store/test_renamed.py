@@ -7,7 +7,7 @@ import pytest
 
 from gate.core.run import Baseline, BaselineInfo, Manifest, Point, PromptKey, Record, RubricId, Run, SuiteSetup
 from gate.core.text import digest
-from gate.run.after_merge import objections
+from gate.runner.after_merge import objections
 from gate.settings.merge import load_settings
 from gate.suites.declare import built_in
 from gate.verdict.renamed import text_mark, under_new_names

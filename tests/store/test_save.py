@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gate.reports import view
-from gate.run.job import make_job, read_baseline
-from gate.run.offline import assess
+from gate.runner.job import make_job, read_baseline
+from gate.runner.offline import assess
 from gate.settings.merge import load_settings
 from tests.store.team import BASELINE, failing, number_of, rows, write
 from tests.support.data import ROWS, labels_folder

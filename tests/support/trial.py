@@ -24,7 +24,7 @@ from gate.core.run import (
     split_at,
 )
 from gate.core.suite import Suite
-from gate.run.job import evaluate
+from gate.runner.job import evaluate
 from gate.stats.power import round_ends
 from gate.suites import sample
 from gate.verdict.assess import Assessment

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from gate.core import assets
 from gate.core.policy import Policy
-from gate.run.job import evaluate
+from gate.runner.job import evaluate
 from gate.suites.declare import built_in
 from gate.verdict import wording
 from gate.verdict.assess import Assessment

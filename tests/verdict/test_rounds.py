@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gate
-from gate.run import progress
+from gate.runner import progress
 from tests.support.models import chance, text_of, usual, worse
 
 SIZE = 200

@@ -10,8 +10,8 @@ from gate.core.run import Dataset, Judgement, Manifest, Prompt, Purpose, Reply, 
 from gate.core.suite import EXPECTED, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest
-from gate.run.job import make_job
-from gate.run.offline import assess
+from gate.runner.job import make_job
+from gate.runner.offline import assess
 from gate.settings.config import Settings
 from gate.store import folder as folders
 from gate.store import rows

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from gate.core.summary import Summary
-from gate.run.job import make_job, read_baseline, without_verdict
-from gate.run.offline import assess
+from gate.runner.job import make_job, read_baseline, without_verdict
+from gate.runner.offline import assess
 from gate.settings.merge import load_settings
 
 
 def run(options: Mapping[str, Any], env: Mapping[str, str]) -> Summary:
-    from gate.run.measure import measure
+    from gate.runner.measure import measure
 
     settings = load_settings(options, env)
     baseline = read_baseline(settings, required=bool(options.get("baseline")))
@@ -23,6 +23,6 @@ def check(folder: Path | None, options: Mapping[str, Any], env: Mapping[str, str
     job = make_job("check", settings, read_baseline(settings, required=True))
     if folder:
         return assess(folder, job)
-    from gate.run.measure import measure  # An offline check need not wait for httpx to load.
+    from gate.runner.measure import measure  # An offline check need not wait for httpx to load.
 
     return measure(job)

@@ -8,8 +8,8 @@ from pathlib import Path
 from gate.core.exam import Exam, ExamAnswer, ExamKey
 from gate.core.forms import FORMS
 from gate.core.run import ERROR_LINE, OF_SUITES, Judgement, Manifest, Prompt, PromptKey, Purpose, Record, Reply, harm_of
-from gate.run.materials import ExamCases
-from gate.run.pool import Item
+from gate.runner.materials import ExamCases
+from gate.runner.pool import Item
 from gate.store import events, rows
 from gate.store import folder as folders
 from gate.store.read import LABELS, RESPONSES

@@ -7,8 +7,8 @@ from gate.core import assets
 from gate.core.files.write import replace_file
 from gate.core.summary import PastCheck, Summary
 from gate.reports import junit, markdown, tables, view
-from gate.run.baselines import make_baseline, unfit_for_baseline
-from gate.run.job import Job, evaluate, open_run
+from gate.runner.baselines import make_baseline, unfit_for_baseline
+from gate.runner.job import Job, evaluate, open_run
 from gate.store import baseline as baseline_file
 from gate.store import checks, evidence
 from gate.store.read import RESPONSES

@@ -10,8 +10,8 @@ from gate.core.errors import Inconclusive, InputError
 from gate.core.files.write import read_journal
 from gate.core.run import OF_CONTROLS, OF_SUITES, Manifest, Purpose, Run, Tokens
 from gate.core.summary import Summary
-from gate.run.job import Job, evaluate, open_run
-from gate.run.offline import assess
+from gate.runner.job import Job, evaluate, open_run
+from gate.runner.offline import assess
 from gate.settings.config import Settings
 from gate.store import evidence
 from gate.store import folder as folders

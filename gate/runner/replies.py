@@ -15,7 +15,7 @@ from gate.core.files.write import replace_file
 from gate.core.run import Prompt, PromptKey, Run
 from gate.core.suite import Suite
 from gate.core.text import digest, json_line, tidy
-from gate.run.finish import SUMMARY
+from gate.runner.finish import SUMMARY
 from gate.settings.config import DEFAULT_SUITE, Settings
 from gate.store import rows
 from gate.store.read import LABELS, RESPONSES, read_run

@@ -18,8 +18,8 @@ from gate.core.run import (
     Reply,
     last_reply,
 )
-from gate.run.materials import Judging, Materials, control_rubric
-from gate.run.pool import Item
+from gate.runner.materials import Judging, Materials, control_rubric
+from gate.runner.pool import Item
 from gate.store.read import saved_replies
 from gate.suites import rubrics
 from gate.verdict import exam

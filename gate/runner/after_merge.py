@@ -7,8 +7,8 @@ from gate.core.forms import LEAKAGE_SCORES
 from gate.core.run import Record
 from gate.core.suite import Suite
 from gate.core.summary import Check
-from gate.run.job import evaluate, make_job, read_baseline
-from gate.run.selection import plan_run, select
+from gate.runner.job import evaluate, make_job, read_baseline
+from gate.runner.selection import plan_run, select
 from gate.settings.config import Settings
 from gate.stats.table import PairedLabels
 from gate.verdict import missing, pairing, wording

@@ -25,7 +25,7 @@ from gate.core.run import (
 )
 from gate.core.suite import Rubric
 from gate.core.text import one_line
-from gate.run.clients import Connection
+from gate.runner.clients import Connection
 from gate.store import rows
 from gate.suites import rules
 

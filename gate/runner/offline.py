@@ -6,8 +6,8 @@ from gate.core.errors import InputError
 from gate.core.files.read import parse_json, read_text
 from gate.core.summary import SUMMARY_FORMAT, Summary, unmeasured
 from gate.core.validation import refuse_newer, validate
-from gate.run.finish import HTML, SUMMARY, conclude, keep_evidence, summarise_folder
-from gate.run.job import Job, make_job
+from gate.runner.finish import HTML, SUMMARY, conclude, keep_evidence, summarise_folder
+from gate.runner.job import Job, make_job
 from gate.settings.config import Settings
 from gate.store import checks as last_check
 from gate.store import formats

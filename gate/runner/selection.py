@@ -10,8 +10,8 @@ from gate.core.files.names import fold
 from gate.core.run import Baseline, Manifest, Prompt, RubricId, Run, SuiteSetup, split_at
 from gate.core.suite import Rubric, Suite
 from gate.core.text import digest_of
-from gate.run.job import Job
-from gate.run.materials import Materials, materials_for, rubric_id
+from gate.runner.job import Job
+from gate.runner.materials import Materials, materials_for, rubric_id
 from gate.settings.config import Settings
 from gate.stats.power import round_ends
 from gate.store import rows

@@ -14,8 +14,8 @@ from gate.core.run import Baseline, Run
 from gate.core.summary import Summary
 from gate.core.text import percent, plural
 from gate.reports.command_results import Saved
-from gate.run.baselines import make_baseline, tables_of, unfit_for_baseline
-from gate.run.job import Job, evaluate, make_job, open_run
+from gate.runner.baselines import make_baseline, tables_of, unfit_for_baseline
+from gate.runner.job import Job, evaluate, make_job, open_run
 from gate.settings.config import Settings
 from gate.stats import budget
 from gate.stats.paired import sign_flip
@@ -27,7 +27,7 @@ from gate.verdict import wording
 from gate.verdict.assess import Assessment
 from gate.verdict.decide import decide, got_worse
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.headroom import suggest_limits
+from gate.verdict.headroom import suggest_thresholds
 from gate.verdict.summary import shared_seed
 from gate.verdict.wording.phrases import moved
 
@@ -36,7 +36,7 @@ _LISTED = 10
 
 def measure_baseline(job: Job, to: Path) -> tuple[Summary, Saved | None]:
     """Makes `run.repeat` runs, and saves them if all went well."""
-    from gate.run.measure import measure
+    from gate.runner.measure import measure
 
     if (summary := measure(job)).verdict:
         return summary, None
@@ -74,7 +74,7 @@ def save_runs(
         runs=len(runs),
         flip_rates=new.info.flip_rates,
         warning=" ".join(dict.fromkeys(filter(None, warnings))) or None,
-        limits=suggest_limits(tables, new.info.flip_rates),
+        limits=suggest_thresholds(tables, new.info.flip_rates),
     )
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from gate.core.policy import Criteria
 from gate.core.run import Baseline, Run, Status
-from gate.run.job import evaluate
+from gate.runner.job import evaluate
 from gate.stats.table import PairedLabels
 from gate.store.baseline import from_runs
 from gate.verdict import wording

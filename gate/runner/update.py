@@ -12,10 +12,10 @@ from gate.core.run import Baseline, PromptKey, Run
 from gate.core.summary import RunInfo, Summary
 from gate.core.text import plural
 from gate.reports.command_results import Saved
-from gate.run.finish import BASELINE
-from gate.run.job import Job, evaluate, open_run
-from gate.run.measure import measure
-from gate.run.selection import Selection, plan_run, select
+from gate.runner.finish import BASELINE
+from gate.runner.job import Job, evaluate, open_run
+from gate.runner.measure import measure
+from gate.runner.selection import Selection, plan_run, select
 from gate.stats.table import text_changed
 from gate.store import baseline as baseline_file
 from gate.store.events import UPDATE

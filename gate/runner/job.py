@@ -54,7 +54,7 @@ def make_job(mode: Mode, settings: Settings, baseline: Baseline | None = None, n
         calibration=_calibration(settings),
         corrections=corrections.read(settings.rule_files, corrections_file, required=False),
         notes=notes,
-        given=settings.given_limits,
+        given=settings.given_thresholds,
         tighten_only=settings.tighten_only,
     )
     return Job(mode, settings, criteria)

@@ -19,7 +19,7 @@ from gate.models.judge.calls import Judge
 from gate.models.targets.ready import require_ready
 from gate.models.targets.target import Target
 from gate.models.throttle import Budget, together
-from gate.run.materials import Judging
+from gate.runner.materials import Judging
 from gate.settings.config import Settings
 from gate.settings.endpoint import Role
 from gate.settings.resolve import endpoint

@@ -24,23 +24,23 @@ from gate.core.run import (
 from gate.core.suite import Rubric, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest_of
-from gate.run.clients import Connection
-from gate.run.job import make_job, open_run, read_baseline
-from gate.run.materials import Materials, materials_for, rubric_id
-from gate.run.replies import PlainReplies
-from gate.run.selection import choose_rubrics, judging
-from gate.run.session import open_session
+from gate.runner.clients import Connection
+from gate.runner.job import make_job, open_run, read_baseline
+from gate.runner.materials import Materials, materials_for, rubric_id
+from gate.runner.replies import PlainReplies
+from gate.runner.selection import choose_rubrics, judging
+from gate.runner.session import open_session
 from gate.settings.config import Settings
 from gate.store import evidence
 from gate.store import folder as folders
-from gate.store.evidence import Source
+from gate.store.evidence import StoredRun
 from gate.store.read import LABELS, RESPONSES, RUN, saved_replies
 from gate.suites.declare import BUILT_IN
 from gate.suites.load import load_suites
 from gate.version import __version__
 
 
-def rejudge(source: Source, settings: Settings) -> Summary:
+def rejudge(source: StoredRun, settings: Settings) -> Summary:
     with _replies(source, settings) as (folder, run, homes):
         if not evidence.holds_text(folder) or all(record.problem in NO_REPLY for record in run.records):
             raise InputError(f"{source.path} has no replies in {RESPONSES}, so there is nothing to judge.")
@@ -54,7 +54,7 @@ def rejudge(source: Source, settings: Settings) -> Summary:
 
 
 @contextmanager
-def _replies(source: Source, settings: Settings) -> Iterator[tuple[Path, Run, Mapping[str, Path]]]:
+def _replies(source: StoredRun, settings: Settings) -> Iterator[tuple[Path, Run, Mapping[str, Path]]]:
     """The folder that holds them, their run, and the folders of suites that the run does not describe."""
     file = source.path
     of_a_run = file.name == RESPONSES and file.with_name(RUN).exists()

@@ -13,14 +13,14 @@ from gate.core.errors import Inconclusive, Interrupted, Unreachable
 from gate.core.run import CONTROL_SUITE, NO_REPLY, OF_SUITES, RUN_FORMAT, Labels, Manifest, Purpose, Run, SuiteSetup
 from gate.core.summary import Calls, Summary, no_verdict
 from gate.core.text import plural
-from gate.run.clients import Connection, advise_on_judge
-from gate.run.finish import keep_evidence, preload_reports, publish
-from gate.run.items import Items
-from gate.run.job import Job, evaluate, open_run
-from gate.run.journal import RunJournal
-from gate.run.materials import Materials, control_rubric, rubric_id
-from gate.run.pool import Pool
-from gate.run.progress import progress
+from gate.runner.clients import Connection, advise_on_judge
+from gate.runner.finish import keep_evidence, preload_reports, publish
+from gate.runner.items import Items
+from gate.runner.job import Job, evaluate, open_run
+from gate.runner.journal import RunJournal
+from gate.runner.materials import Materials, control_rubric, rubric_id
+from gate.runner.pool import Pool
+from gate.runner.progress import progress
 from gate.stats.power import round_ends
 from gate.store import evidence
 from gate.store import folder as folders

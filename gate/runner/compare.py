@@ -9,7 +9,7 @@ from gate.core.policy import MetricKey
 from gate.core.run import PromptKey, Run
 from gate.core.suite import Suite
 from gate.reports.command_results import Comparison, Ranked, Ranking
-from gate.run.job import open_run
+from gate.runner.job import open_run
 from gate.stats.paired import Scope, sign_flip
 from gate.stats.table import PairedLabels
 from gate.store.read import locate, runs_under

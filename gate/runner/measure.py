@@ -10,11 +10,11 @@ from pathlib import Path
 from gate.core.errors import InputError
 from gate.core.run import Manifest, Repeat, Run
 from gate.core.summary import RunInfo, Summary
-from gate.run.baselines import unfit_for_baseline
-from gate.run.clients import Connection
-from gate.run.job import Job, evaluate, open_run
-from gate.run.selection import Selection, plan_run, select
-from gate.run.session import get_ready, open_session
+from gate.runner.baselines import unfit_for_baseline
+from gate.runner.clients import Connection
+from gate.runner.job import Job, evaluate, open_run
+from gate.runner.selection import Selection, plan_run, select
+from gate.runner.session import get_ready, open_session
 from gate.store import folder as folders
 from gate.suites.declare import BUILT_IN
 from gate.verdict import wording

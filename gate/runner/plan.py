@@ -6,15 +6,15 @@ from itertools import pairwise
 from gate.core.policy import MetricKey
 from gate.core.run import Baseline, Manifest, Prompt, Record, Run
 from gate.reports.command_results import AutoPlan, Plan, PlanRow
-from gate.run.job import evaluate, make_job, read_baseline
-from gate.run.selection import Selection, select
+from gate.runner.job import evaluate, make_job, read_baseline
+from gate.runner.selection import Selection, select
 from gate.settings.config import Settings
 from gate.settings.resolve import system_prompt
 from gate.stats import power
 from gate.stats.table import PairedLabels
 from gate.suites.sample import planned
 from gate.verdict.evaluation import Evaluation
-from gate.verdict.headroom import headroom, suggest_limits
+from gate.verdict.headroom import headroom, suggest_thresholds
 from gate.verdict.sample import errors_needed, must_rule_out, size_of
 
 USUAL_LIMITS = (20, 40, 60, 100)
@@ -166,7 +166,7 @@ def _row(
         cost=_cost(settings, tokens),
         detectable={table.suite.name: expected_reach(table, tests, baseline) for table in tables},
         headroom={key: room for key, room in rooms.items() if room is not None},
-        limits=suggest_limits(tables, flips),
+        limits=suggest_thresholds(tables, flips),
     )
 
 
