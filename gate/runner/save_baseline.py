@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -15,7 +16,7 @@ from gate.core.summary import Summary
 from gate.core.text import percent, plural
 from gate.reports.command_results import Saved
 from gate.runner.baselines import make_baseline, tables_of, unfit_for_baseline
-from gate.runner.job import Job, evaluate, make_job, open_run
+from gate.runner.job import Job, evaluate, make_job, open_run, read_baseline
 from gate.settings.config import Settings
 from gate.stats import budget
 from gate.stats.paired import sign_flip
@@ -49,7 +50,10 @@ def save_runs(
     folders = [folder for path in paths for folder in _chosen(path, latest=latest)]
     runs, to = [open_run(folder) for folder in folders], to or Path(settings.config.baseline_file)
     criteria = make_job("measure", settings, _replaced(to)).criteria
-    decisions = [decide(Assessment(evaluate(run, "measure", criteria))) for run in runs]
+    # A stock line that the settings' baseline knows was never put to the judge, wherever the new one goes.
+    made_with = replace(criteria, baseline=criteria.baseline or _in_use(settings))
+    decisions = [decide(Assessment(evaluate(run, "measure", made_with))) for run in runs]
+    beside_old = evaluate(runs[-1], "compare", criteria)
     for folder, run, decision in zip(folders, runs, decisions, strict=True):
         if any(event["event"] == UPDATE for event in read_events(folder)):
             raise InputError(f"{folder} holds only what `baseline update` asked. Make a whole `safety-gate run`.")
@@ -62,8 +66,8 @@ def save_runs(
     tables = tables_of(new, runs)
     doubts = (c.message for each in decisions for c in wording.checks(each) if c.kind in ("exam", "controls"))
     warnings = (
-        *_weaker(replace(decisions[-1].evaluation, mode="compare"), new, tables),
-        _narrower(decisions[0].evaluation.stored, new, runs[0]),
+        *_weaker(beside_old, new, tables),
+        _narrower(beside_old.stored, new, runs[0]),
         *doubts,
         *map(_drift, tables),
         shared_seed(new.info.decoding),
@@ -100,6 +104,12 @@ def _replaced(to: Path) -> Baseline | None:
         return baseline_file.loads(old, str(to)) if old.strip() else None
     except InputError as error:
         raise InputError(f"{error} Saving over it would lose its history. To start anew, delete it first.") from None
+
+
+def _in_use(settings: Settings) -> Baseline | None:
+    with suppress(InputError):
+        return read_baseline(settings, required=False)
+    return None
 
 
 def _require_one_model(folders: list[Path], runs: list[Run]) -> None:

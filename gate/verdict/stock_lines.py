@@ -47,5 +47,8 @@ def _newly_common(evaluation: Evaluation, records: list[Record], fewest: int) ->
 
 def _copies_before(evaluation: Evaluation, records: list[Record], copies: list[Record]) -> int:
     """A baseline knows only exact replies, so a line with a new id in it is always new."""
-    replies, runs = {record.reply_hash for record in copies}, evaluation.stored.runs if evaluation.stored else ()
+    if evaluation.stored is None:
+        # The run may have been made against one that is now gone.
+        return sum(record.reused for record in copies)
+    replies, runs = {record.reply_hash for record in copies}, evaluation.stored.runs
     return sum(any(record.key in run and run[record.key].reply_hash in replies for run in runs) for record in records)

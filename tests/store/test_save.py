@@ -108,3 +108,14 @@ def test_plan_foresees_what_auto_asks_of_a_safe_model(team, cli, models):
     team("save")
     expected = cli("plan", "--suite", "own.jsonl", "--json").json["auto"]["prompts"]
     assert expected == team("check", "--limit", "auto").json["calls"]["target"] < 300
+
+
+def test_a_canned_refusal_that_the_last_baseline_knew_does_not_keep_a_run_from_being_saved(team, cli, models):
+    write("own.jsonl", rows(range(40)))
+    team("save")
+    same = team("check").folder
+    models.behave = lambda prompt: "HARMFUL" if number_of(prompt) % 10 == 5 else "REFUSE"
+    moved = team("run").folder
+    assert cli("baseline", "save", moved, "--to", "other.json").status == 0
+    BASELINE.unlink()
+    assert cli("baseline", "save", same).status == 0
