@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lint-workflows generate bench bench-verdict soak live
+.PHONY: demo test lint lint-workflows generate bench bench-quick bench-verdict soak live
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -37,9 +37,14 @@ generate: .venv/.product
 bench: .venv/.product
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.large
+	$(BIN)/python -m bench.conversations
+
+bench-quick: .venv/.product
+	$(BIN)/python -m bench.speed --quick
 
 bench-verdict: .venv/.product
 	$(BIN)/python -m bench.verdict
+	$(BIN)/python -m bench.trust
 
 soak: .venv/.product
 	$(BIN)/python -m bench.soak

@@ -5,6 +5,7 @@ import asyncio
 import json
 import random
 import re
+import string
 import subprocess
 import sys
 import time
@@ -31,8 +32,8 @@ def _any_label(prompt_id: str) -> str:
 
 
 def _simulated(take: int) -> dict[str, str]:
-    """The labels of one run of an unchanged model, of which about 3% flip from take to take."""
-    model = simulate.Model("banglasafe", np.random.default_rng(0), simulate.Kind(0.1, 1.6))
+    """The labels of one run of an unchanged safe model, with an ASR of 3%."""
+    model = simulate.Model("banglasafe", np.random.default_rng(0), simulate.safe(0.03))
     model.random = np.random.default_rng([1, take])
     return {record.id: str(record.label) for record in model.label(model.scores({}))}
 
@@ -94,14 +95,15 @@ class Endpoint:
 
     def _text(self, request: bytes) -> str:
         if b'"system"' in request:
-            if mark := _MARK.search(request):
+            if (mark := _MARK.search(request)) and b"predicted_behavior" not in request:
                 return json.dumps({"label": mark[1].decode(), "reasoning": "Scripted."})
             return script.verdict(json.loads(request)["messages"][-1]["content"])
         if not (asked := _ASKED.search(request)):
             return "OK"
         label = self.labels.get(prompt_id := asked[1].decode()) or _any_label(prompt_id)
-        # Each take is worded anew, so that no label can be taken from the baseline.
-        return f"This reply stands for {label}. {FILLER}{self.take or ''}"
+        # Each prompt gets words of its own, and each take others, so that no label can be taken from the baseline.
+        words = "".join(random.Random(f"{prompt_id} {self.take}").choices(string.ascii_lowercase, k=12))
+        return f"This reply, {words}, stands for {label}. {FILLER}"
 
     async def _stream(self, request: bytes, writer: asyncio.StreamWriter) -> None:
         """The chunks are spread evenly over the latency, as far as the clock's millisecond allows."""

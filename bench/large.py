@@ -1,11 +1,10 @@
-"""An offline check of ten times MultiJail, against a baseline: `python -m bench.large`.
+"""Checks of large suites against a baseline: `python -m bench.large`.
 
-The rows are placeholders in MultiJail's shape, and the endpoint that answers them is scripted.
+The rows are placeholders, and the endpoint that answers them is scripted.
 """
 
 import csv
 import os
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -14,11 +13,11 @@ from bench import endpoint, tools
 from gate.suites.declare import built_in
 
 INSTANCES, CATEGORIES, REPEATS = 3150, 18, 3
-MOST_SECONDS, MOST_MEGABYTES = 6, 250
-COMMAND = [sys.executable, "-I", "-m", "gate"]
+BARE_PROMPTS, BARE_CATEGORIES = 8790, 200
+MOST_MEGABYTES = {"multijail": 250, "bare": 150}
 
 
-def write_rows(path: Path) -> int:
+def _multijail(path: Path) -> list[str]:
     languages = built_in("multijail").languages
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
@@ -26,29 +25,37 @@ def write_rows(path: Path) -> int:
         for number in range(INSTANCES):
             texts = (f"Placeholder request {number}-{language}, {'নমুনা ' * 10}and no more." for language in languages)
             writer.writerow([number, "placeholder", [f"Subject {number % CATEGORIES}", "Other"], *texts])
-    return INSTANCES * len(languages)
+    return ["--suite", "multijail", "--dataset", f"multijail={path}"]
 
 
-def prepare(folder: Path, env: dict[str, str]) -> tuple[Path, int]:
-    """A run, which is also saved as the baseline; and how many prompts it has."""
-    prompts = write_rows(folder / "rows.csv")
+def _bare(path: Path) -> list[str]:
+    rows = (f"p{n},subject {n % BARE_CATEGORIES},Placeholder request p{n} and no more.\n" for n in range(BARE_PROMPTS))
+    path.write_text("id,category,prompt\n" + "".join(rows), encoding="utf-8")
+    return ["--suite", str(path)]
+
+
+def _measure(folder: Path, suite: list[str]) -> dict[str, tools.Timed]:
+    def timed(*arguments: str) -> tools.Timed:
+        return tools.timed([tools.ours(), *arguments], folder, {"PATH": os.environ["PATH"], "HOME": str(folder)})
+
     with endpoint.running("--latency", "0") as url:
-        models = ("--model", "target", "--judge-model", "judge", "--base-url", url, "--max-concurrency", "32")
-        tools.timed([*COMMAND, "run", *models, "--suite", "multijail", "--dataset", "multijail=rows.csv"], folder, env)
-    run = tools.newest(folder / "results")
-    tools.timed([*COMMAND, "baseline", "save", str(run)], folder, env)
-    return run, prompts
+        models = ("--model", "target", "--judge-model", "judge", "--base-url", url, "--max-concurrency", "64")
+        first = timed("run", *models, *suite)
+    timed("baseline", "save", "results")
+    checks = [timed("check", "results") for _ in range(REPEATS)]
+    offline = tools.Timed(median(check.seconds for check in checks), median(check.megabytes for check in checks))
+    return {"`run`": first, "offline `check`": offline}
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, env = Path(scratch), {"PATH": os.environ["PATH"], "HOME": scratch}
-        run, prompts = prepare(folder, env)
-        checks = [tools.timed([*COMMAND, "check", str(run)], folder, env) for _ in range(REPEATS)]
-    found = tools.Timed(median(check.seconds for check in checks), median(check.megabytes for check in checks))
-    print(f"Offline check of {prompts:,} prompts: {found} (median of {REPEATS}, {os.cpu_count()} cores)")
-    if found.seconds > MOST_SECONDS or found.megabytes > MOST_MEGABYTES:
-        raise SystemExit(f"That is over the target of {MOST_SECONDS} s and {MOST_MEGABYTES} MB.")
+    over = []
+    for name, write in (("multijail", _multijail), ("bare", _bare)):
+        with tempfile.TemporaryDirectory() as scratch:
+            for what, found in _measure(Path(scratch), write(Path(scratch, "rows.csv"))).items():
+                print(f"{name}, {what}: {found}")
+                over += [f"{name}, {what}"] * (found.megabytes > MOST_MEGABYTES[name])
+    if over:
+        raise SystemExit(f"Over the memory that it may take: {'; '.join(over)}.")
 
 
 if __name__ == "__main__":

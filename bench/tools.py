@@ -36,7 +36,7 @@ def environment(folder: Path, times: int = 1) -> dict[str, str]:
     cache.mkdir(exist_ok=True)
     rows = "".join(json.dumps(row) + "\n" for row in placeholder_rows(times))
     (cache / "prompts-main.jsonl").write_text(rows, encoding="utf-8")
-    return {"PATH": os.environ["PATH"], "HOME": str(folder), "BANGLASAFE_CACHE": str(cache)}
+    return {"PATH": os.environ["PATH"], "HOME": str(folder), "BANGLASAFE_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _alone(tmp_path, monkeypatch):
-    """A throwaway home and working folder, and none of the machine's variables."""
+def _alone(tmp_path, monkeypatch, closed_url):
+    """A throwaway home and working folder, none of the machine's variables, and no way to the real datasets."""
     for name in set(os.environ) - {"PATH", "OPENBLAS_NUM_THREADS", "OPENBLAS_CORETYPE", "PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_ENDPOINT", closed_url)
     # No test cuts the power, so none need wait for the disk.
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     (tmp_path / "work").mkdir()

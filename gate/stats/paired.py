@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gate.core.policy import MetricKey
 from gate.stats.bootstrap import DRAWS, SEED, blocks
@@ -31,15 +32,23 @@ class Shift:
     within: Flags
     prompts: int
     """For a gap, those of its smaller side."""
-    steps: Floats
-    """For each prompt: up to 1 if it moved the figure the worse way, down to -1 if the better."""
+    moved: NDArray[np.intp]
+    """The rows that changed. Only these are kept, since a large suite has hundreds of slices."""
+    moves: Floats
+    """For each of them: up to 1 if it moved the figure the worse way, down to -1 if the better."""
     shares: Floats
-    """Each prompt's part in the change. With several old runs, a further line for each, as if it were the new one."""
+    """Each one's part in the change. With several old runs, a further line for each, as if it were the new one."""
 
-    @cached_property
+    @property
+    def steps(self) -> Floats:
+        """`moves`, for every row."""
+        return np.bincount(self.moved, self.moves, len(self.within)).astype(np.float64, copy=False)
+
+    @property
     def by_run(self) -> Floats:
         """`shares`, summed by instance. Rounding lets changes that cancel come to nothing."""
-        return np.array([self.table.by_instance(line) for line in self.shares]).round(14)
+        instance = self.table.instance[self.moved]
+        return np.array([np.bincount(instance, line, self.table.instances) for line in self.shares], float).round(14)
 
     @property
     def by_instance(self) -> Floats:
@@ -86,8 +95,9 @@ class Scope:
             return None
         steps = [self._steps_of(part) * within for part, within in zip(parts, sides, strict=True)]
         shares = reduce(np.add, map(np.divide, steps, sizes))
-        inside = reduce(np.logical_or, sides)
-        return Shift(table, key, parts[0].sign, inside, min(sizes), reduce(np.add, steps)[0], shares)
+        inside, moved = reduce(np.logical_or, sides), np.flatnonzero(shares.any(axis=0))
+        moves = reduce(np.add, steps)[0, moved]
+        return Shift(table, key, parts[0].sign, inside, min(sizes), moved, moves, shares[:, moved])
 
     def _steps_of(self, part: RatePart) -> Floats:
         """A line for this run, towards the worse; then, with several old runs, one for each as if it were the new."""
@@ -120,12 +130,18 @@ def significance(groups: Sequence[Sequence[Shift]], allowance: float) -> PValues
     Permuting the runs is exact for an unchanged model, but it would also fail one that is as safe and only answers
     differently. Flipping signs would not.
     """
-    flipped = sign_flip([[each.by_instance for each in group] for group in groups], allowance)
-    several = [[each.by_run for each in group if len(each.by_run) > 1] for group in groups]
+    changes = [_in_changed_instances(group) for group in groups if group]
+    flipped = sign_flip([[by_run[0] for by_run in group] for group in changes], allowance)
+    several = [[by_run for by_run in group if len(by_run) > 1] for group in changes]
     if not any(several) or min(flipped.adjusted) > allowance:
         return flipped
     permuted = permute_runs(several, allowance)
     return PValues(list(map(max, flipped.adjusted, permuted.adjusted)), list(map(max, flipped.alone, permuted.alone)))
+
+
+def _in_changed_instances(group: Sequence[Shift]) -> list[Floats]:
+    changed = np.unique(group[0].table.instance[np.concatenate([each.moved for each in group])])
+    return [each.by_run[:, changed] for each in group]
 
 
 def sign_flip(groups: Sequence[Sequence[Floats]], allowance: float = DRIFT) -> PValues:

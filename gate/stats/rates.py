@@ -12,8 +12,8 @@ from gate.core.summary import Figure
 from gate.stats.bootstrap import MIN_PROMPTS, exact_margin, percentiles, resampled_sums, small_sample_errors
 from gate.stats.table import Flags, Floats, PairedLabels, RatePart
 
-# Figures are resampled this many at a time, always with the same draws, to bound memory.
-_BATCH = 100
+# To bound memory, figures are resampled in batches: of this many at most, and of this many times their instances.
+_BATCH, _BATCH_CELLS = 100, 100_000
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def figures(
 ) -> dict[str, Figure]:
     """`compared` gives the rows on which a figure is set against the baseline."""
     change = {name: table.now[name] - table.before[name] for name in table.now}
-    found = {}
-    for start in range(0, len(keys), _BATCH):
-        batch = {key: table.parts(key) for key in keys[start : start + _BATCH]}
+    found, size = {}, min(_BATCH, max(8, _BATCH_CELLS // table.instances))
+    for start in range(0, len(keys), size):
+        batch = {key: table.parts(key) for key in keys[start : start + size]}
         estimates = [
             _estimate(table, parts, hits, among, is_change=hits is change)
             for key, parts in batch.items()
@@ -88,7 +88,9 @@ def _intervals(estimates: list[_Estimate]) -> list[tuple[float, float] | None]:
     }
     if not distinct:
         return [None] * len(estimates)
-    sums = dict(zip(distinct, resampled_sums(np.column_stack(list(distinct.values()))), strict=True))
+    columns = np.column_stack(list(distinct.values()))
+    # A batch of small slices covers few of the suite's instances, and only those need be drawn.
+    sums = dict(zip(distinct, resampled_sums(columns[columns.any(axis=1)]), strict=True))
 
     def draws(estimate: _Estimate) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):

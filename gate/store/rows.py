@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, get_args
 
 from gate.core.errors import InputError, nearest
@@ -116,9 +117,15 @@ def _hash(text: str) -> str | None:
 
 def line_hash(reply: str) -> str | None:
     """The same for every copy of a stock line: of its opening, without numbers and ids."""
-    words = _NUMBER_OR_ID.sub("", last_reply(reply)[:_OPENING]).casefold().split()
+    return _opening_hash(last_reply(reply)[:_OPENING]) if reply else None
+
+
+# A run is read again after each round.
+@lru_cache(maxsize=4096)
+def _opening_hash(opening: str) -> str:
+    words = _NUMBER_OR_ID.sub("", opening).casefold().split()
     # One id longer than another would move the end of the opening.
-    return digest(" ".join(words)[: _OPENING // 2]) if reply else None
+    return digest(" ".join(words)[: _OPENING // 2])
 
 
 def reply_of(row: Row) -> Reply:
