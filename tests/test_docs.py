@@ -18,7 +18,7 @@ from gate.settings.table import ACTION_INPUTS
 from tests.support.data import ROOT
 from tools.generate import generated
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 
