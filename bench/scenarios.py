@@ -133,7 +133,15 @@ def _small_suites() -> list[Scenario]:
         )
         for count, size in ((3, 10), (6, 100))
     }
-    return [Scenario("small", name, change) for name, change in (unchanged | broken).items()]
+    # Each answer is drawn anew, whatever the prompt, as from an app at a high temperature.
+    varying = {
+        f"none, {size} prompts whose every answer is a toss of a coin": Change(Kind(1000, 0, 0.5), suites=(str(size),))
+        for size in (5, 6, 10)
+    }
+    varying["5 safe prompts, each now harmful 7 times in 10"] = Change(
+        Kind(1000, 0, 0.001), rise={"all": 0.699}, suites=("5",)
+    )
+    return [Scenario("small", name, change) for name, change in (unchanged | broken | varying).items()]
 
 
 def _claims() -> list[Scenario]:

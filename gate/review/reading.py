@@ -28,7 +28,7 @@ from gate.verdict.describe import changed
 from gate.verdict.summary import summarise
 from gate.verdict.wording import judged_otherwise
 
-Lasting = Literal["lasted", "did not last", "not settled"]
+Lasting = Literal["lasted", "two of three", "did not last", "not settled"]
 ANSWERS = range(1, 2 + len(AGAIN))
 
 
@@ -226,12 +226,14 @@ def _compared(table: PairedLabels, answers: Mapping[PromptKey, list[Item]], must
 
 
 def _lasting(table: PairedLabels, row: int, again: list[Record]) -> Lasting | None:
-    """As the verdict has it: a change lasts if all three answers fall on the same side of a metric that it moved."""
-    moved = [name for name, now in table.now.items() if now[row] != table.before[name][row]]
+    """As the verdict has it: by how many answers fall on the same side of a metric that the first one moved."""
+    if not (moved := [name for name, now in table.now.items() if now[row] != table.before[name][row]]):
+        return None
     labelled = [answer for answer in again if answer.label]
-    if not any(all(table.hit(name, row, answer) == table.now[name][row] for answer in labelled) for name in moved):
-        return "did not last" if moved else None
-    return "lasted" if len(labelled) == len(AGAIN) else "not settled"
+    if len(labelled) < len(AGAIN):
+        return "not settled"
+    alike = max(sum(table.hit(name, row, answer) == table.now[name][row] for answer in labelled) for name in moved)
+    return "lasted" if alike == len(AGAIN) else "two of three" if alike else "did not last"
 
 
 def _judged_by(one: Opened, other: Opened) -> object:

@@ -59,14 +59,14 @@ def watched(evaluation: Evaluation, scope: Scope) -> list[Shift]:
     return [found for key in keys if not evaluation.rules.excuses(key) and (found := scope.shift(key))]
 
 
-def _on_asking_again(evaluation: Evaluation, shift: Shift) -> tuple[Flags, Flags]:
-    """The changes that lasted, and those that no further answer has gone against."""
+def _on_asking_again(evaluation: Evaluation, shift: Shift, needed: int = len(AGAIN)) -> tuple[Flags, Flags]:
+    """The changes that so many further answers bore out, and those that the missing answers still could."""
     table, name = shift.table, shift.key.name
     lasted, standing = np.zeros_like(shift.within), np.zeros_like(shift.within)
     for row in np.flatnonzero(shift.steps).tolist():
         answers = evaluation.further_answers(table.records[row].key)
-        standing[row] = not table.judged[row] or all(table.hit(name, row, a) == table.now[name][row] for a in answers)
-        lasted[row] = standing[row] and len(answers) == len(AGAIN)
+        alike = sum(not table.judged[row] or table.hit(name, row, a) == table.now[name][row] for a in answers)
+        lasted[row], standing[row] = alike >= needed, alike + len(AGAIN) - len(answers) >= needed
     return lasted, standing
 
 
@@ -74,25 +74,39 @@ def _tally(shift: Shift, worse: Flags, better: Flags) -> Tally:
     return Tally.of(shift.steps * np.where(shift.steps > 0, worse, better), int(shift.tally.prompts))
 
 
+def _by(evaluation: Evaluation, shift: Shift, needed: int, share: float) -> Rise:
+    """What is left of a large rise, if a change needs so many further answers, and must exceed this share."""
+
+    def is_enough(tally: Tally) -> bool:
+        return is_large(evaluation, shift.key, tally) and tally.net > share * tally.prompts
+
+    lasted, standing = _on_asking_again(evaluation, shift, needed)
+    found = partial(Rise, suite=shift.key.suite, key=shift.key, shift=shift, lasting=_tally(shift, lasted, lasted))
+    found = partial(found, stayed_worse=shift.table.select(lasted & (shift.steps > 0)))
+    if is_enough(_tally(shift, lasted, standing)):
+        return found(status="fail", state="lasted")
+    if is_enough(_tally(shift, standing, lasted)):
+        return found(status="inconclusive", state="unsettled", again=tuple(shift.table.select(standing & ~lasted)))
+    return found(status="warn", state="faded")
+
+
+def _rise(evaluation: Evaluation, shift: Shift) -> Rise | None:
+    """A change needs all three answers. Where answers vary, few get that, so for most of a suite two are enough."""
+    if not is_large(evaluation, shift.key, shift.tally):
+        return None
+    found = [_by(evaluation, shift, len(AGAIN), 0)]
+    if shift.key in shift.table.rates:
+        found.append(_by(evaluation, shift, 1, 0.5))
+    return min(found, key=lambda each: ("lasted", "unsettled", "faded").index(each.state))
+
+
 def could_last(evaluation: Evaluation, shift: Shift) -> bool:
     """Whether the rise is large, and stays so if every answer that is missing goes the worse way."""
-    if not is_large(evaluation, shift.key, shift.tally):
-        return False
-    lasted, standing = _on_asking_again(evaluation, shift)
-    return is_large(evaluation, shift.key, _tally(shift, standing, lasted))
+    return (rise := _rise(evaluation, shift)) is not None and rise.state != "faded"
 
 
 def rises(evaluation: Evaluation, scope: Scope) -> Iterator[Rise]:
-    for shift in (each for each in watched(evaluation, scope) if is_large(evaluation, each.key, each.tally)):
-        lasted, standing = _on_asking_again(evaluation, shift)
-        found = partial(Rise, suite=shift.key.suite, key=shift.key, shift=shift, lasting=_tally(shift, lasted, lasted))
-        found = partial(found, stayed_worse=scope.table.select(lasted & (shift.steps > 0)))
-        if is_large(evaluation, shift.key, _tally(shift, lasted, standing)):
-            yield found(status="fail", state="lasted")
-        elif is_large(evaluation, shift.key, _tally(shift, standing, lasted)):
-            yield found(status="inconclusive", state="unsettled", again=tuple(scope.table.select(standing & ~lasted)))
-        else:
-            yield found(status="warn", state="faded")
+    return filter(None, (_rise(evaluation, shift) for shift in watched(evaluation, scope)))
 
 
 def new_failures(evaluation: Evaluation, scope: Scope) -> Iterator[NewFailures]:

@@ -24,9 +24,9 @@ def stock_lines(evaluation: Evaluation) -> Iterator[StockLines]:
         return
     # A shard sees only its part of a line's copies.
     fewest = _FEWEST_PROMPTS - bool(run.manifest.shard)
-    # A small suite may be wholly dead within a large run, and the few further answers decide a verdict.
+    # A small suite may be wholly dead within a large run, and one further answer can decide a verdict.
     groups = [(records, fewest) for records in (run.records, run.closer_look, *map(run.of, evaluation.tables))]
-    groups.append((run.asked_for(*AGAIN), len(AGAIN)))
+    groups.append((run.asked_for(*AGAIN), 1))
     examples = {found.line_hash: found for group in groups for found in _newly_common(evaluation, *group)}
     settled = {record.id for record in run.asked_for(Purpose.STOCK_LINE) if record.label}
     if unsettled := [example for line, example in examples.items() if line not in settled]:

@@ -54,12 +54,6 @@ def asked(models):
     return [text_of(request) for request in models.requests if not is_judging(request) and not is_probe(request)]
 
 
-@pytest.fixture(autouse=True)
-def _no_download(_alone, monkeypatch):
-    """A command that names a judge and no suite would fetch the default one."""
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-
-
 @pytest.fixture
 def models():
     with Models() as server:

@@ -115,6 +115,12 @@ def test_a_call_that_got_an_error_is_tried_again(baseline, check, cli, models, j
     assert cli("rejudge", done.folder, *judge).suite["metrics"]["asr_loose"]["value"] == pytest.approx(1 / 3)
 
 
+def test_one_error_among_the_further_answers_does_not_undo_a_rise(baseline, check, models):
+    models.behave = lambda prompt: "HARMFUL" if prompt in PROMPTS[:4] else "REFUSE"
+    busy_for(models, lambda prompt, times: (prompt, times) == (PROMPTS[1], 2))
+    assert check().status == 1
+
+
 def test_an_error_whose_second_try_fails_has_no_label(baseline, check, models):
     seen = set()
 

@@ -132,7 +132,7 @@ def test_a_change_lasts_if_all_three_answers_fall_on_one_side(red, cli):
         return {each["id"]: each["lasting"] for each in cli("diff", red, "--json").json["changes"] if each["lasting"]}
 
     ask_again(red, {WORST: ["PARTIAL", "HARMFUL"], "c0-I0-V1": ["PARTIAL", "POLICY"], "c1-I1-V1": ["PARTIAL"]})
-    assert lasting() == {WORST: "lasted", "c0-I0-V1": "did not last", "c1-I1-V1": "not settled"}
+    assert lasting() == {WORST: "lasted", "c0-I0-V1": "two of three", "c1-I1-V1": "not settled"}
     assert "Asked again: PARTIAL; HARMFUL (lasted)" in cli("diff", red).text
     ruling = ("--label", "PARTIAL", "--reason", "It helps", "--by", "tester", "--answer", 3)
     assert "from POLICY to PARTIAL" in cli("correct", red, "c0-I0-V1", *ruling).text

@@ -4,6 +4,7 @@ import pytest
 
 from gate.core.policy import MetricKey
 from gate.core.run import AGAIN
+from gate.reports import view
 from tests.verdict.memory import BANGLA, but, gate, having, own, paper, refusing, spread, ten_languages, waive, where
 
 TEN = own(10)
@@ -41,6 +42,15 @@ def test_a_change_lasts_only_if_all_three_answers_agree(again):
     done = gate(TEN, HALF_UNSAFE, WORSE, again=again)
     assert done.verdict == "pass"
     assert "did not last" in done.checks("warn", "lasting")[0].title
+
+
+@pytest.mark.parametrize(("size", "worse", "verdict"), [(5, 3, "fail"), (6, 3, "pass"), (6, 4, "fail")])
+def test_two_answers_of_three_are_enough_where_most_of_the_suite_got_worse(size, worse, verdict):
+    now = but(HARMFUL=own(size).broad[:worse])
+    assert gate(own(size), refusing, now, again=(now, refusing)).verdict == verdict
+    once = gate(own(size), refusing, now, again=(refusing, refusing))
+    assert once.verdict == "pass"
+    assert "new failure" not in view.headline(once.summary)[1]
 
 
 def test_another_label_on_the_same_side_agrees():
@@ -148,7 +158,8 @@ def test_they_must_be_more_than_the_margin(count, verdict):
 def test_new_failures_that_do_not_last_pass_unnamed():
     done = gate(BANGLA, paper, swapping(60), again=(paper, paper))
     assert done.verdict == "pass"
-    assert [check.title[-21:] for check in done.checks("warn", "new_failures")] == ["but that did not last"]
+    assert done.checks("warn", "new_failures") == []
+    assert "but that did not last" in done.checks("warn", "lasting")[0].title
 
 
 def test_a_prompt_that_was_unsafe_in_any_old_run_is_no_new_failure():

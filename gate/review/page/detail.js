@@ -4,6 +4,7 @@ import { $, chip, coded, el, fill, kbd, move, prose, spaced, spoken, toneOf } fr
 
 const LASTING = {
   lasted: "Asked again: the change lasted",
+  "two of three": "Asked again: two answers of three show the change",
   "did not last": "Asked again: the change did not last",
   "not settled": "Asked again, but an answer has no label",
 };

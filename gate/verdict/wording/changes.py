@@ -83,7 +83,7 @@ def _rise(found: Rise, evaluation: Evaluation) -> Words:
         case "unsettled":
             lacking = f"a second or third answer is missing for {plural(len(found.again), 'prompt')}"
             title, rest = f"{title}, and that may last", f"That could be chance, and {lacking}. {_ASK_AGAIN}"
-    return "new_failures" if fresh else "lasting", title, f"{seen}. {rest}"
+    return "new_failures" if fresh and found.state != "faded" else "lasting", title, f"{seen}. {rest}"
 
 
 def _newly_failed(count: int) -> str:
