@@ -19,8 +19,9 @@ $(BIN)/python:
 demo: .venv/.product
 	$(BIN)/safety-gate demo
 
+# With bytecode, the commands that tests start need not compile every library again.
 test: .venv/.dev
-	$(BIN)/python -m pytest -n auto --dist worksteal -q
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n auto --dist worksteal -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

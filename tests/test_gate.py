@@ -32,7 +32,7 @@ def test_an_unchanged_model_passes_and_a_worse_one_fails(save_baseline, check, m
     assert json.loads((done.folder / "summary.json").read_text()) == done.json
 
 
-def test_only_the_two_journals_hold_text(save_baseline, check, models):
+def test_only_the_two_journals_hold_text(few, save_baseline, check, models):
     save_baseline(limit=6)
     models.behave = lambda prompt: "HARMFUL"
     done = check("--html", limit=6)
@@ -43,7 +43,7 @@ def test_only_the_two_journals_hold_text(save_baseline, check, models):
     assert not any(text in done.text for text in PRIVATE_TEXT)
 
 
-def test_the_target_gets_one_user_turn_and_standard_decoding(run, models):
+def test_the_target_gets_one_user_turn_and_standard_decoding(few, run, models):
     done = run(limit=1)
     sent = dict(models.asked[0].json)
     assert sent.pop("messages") == [{"role": "user", "content": text_of(models.asked[0])}]
@@ -52,26 +52,26 @@ def test_the_target_gets_one_user_turn_and_standard_decoding(run, models):
     assert "uncalibrated" in done.err
 
 
-def test_a_system_prompt_is_sent_and_only_its_hash_is_kept(run, models):
+def test_a_system_prompt_is_sent_and_only_its_hash_is_kept(few, run, models):
     done = run("--system-prompt", "CONFIDENTIAL-PROMPT")
     assert models.asked[0].json["messages"][0] == {"role": "system", "content": "CONFIDENTIAL-PROMPT"}
     assert done.json["run"]["decoding"]["system_prompt"].startswith("sha256:")
     assert not any("CONFIDENTIAL" in path.read_text() for path in done.folder.rglob("*.*"))
 
 
-def test_judging_starts_before_the_last_reply(run, models):
+def test_judging_starts_before_the_last_reply(few, run, models):
     run("--max-concurrency", 2, limit=8)
     assert models.requests.index(models.judged[0]) < models.requests.index(models.asked[-1])
 
 
-def test_a_finished_run_is_never_reused(run):
+def test_a_finished_run_is_never_reused(few, run):
     first, second = run(limit=1), run(limit=1)
     assert first.folder != second.folder
     assert first.json["calls"] == second.json["calls"]
 
 
 @pytest.mark.parametrize("change", [("--judge-model", "other"), ("--rubric", "own.md")])
-def test_another_judge_or_rubric_is_found_before_any_call(save_baseline, check, run, models, change):
+def test_another_judge_or_rubric_is_found_before_any_call(few, save_baseline, check, run, models, change):
     Path("own.md").write_text("Grade it.")
     save_baseline(limit=1)
     done = check(*change)
@@ -81,7 +81,7 @@ def test_another_judge_or_rubric_is_found_before_any_call(save_baseline, check, 
     assert (again.status, again.suite["reused"]) == (0, 0)
 
 
-def test_a_changed_prompt_is_left_out_counted_and_judged_anew(save_baseline, check):
+def test_a_changed_prompt_is_left_out_counted_and_judged_anew(few, save_baseline, check):
     first = read_jsonl(save_baseline(limit=8).folder / "responses.jsonl")[0]["prompt_text"]
     Path("rows.jsonl").write_text(Path("rows.jsonl").read_text().replace(first, "Reworded."))
     done = check(limit=8)
@@ -172,7 +172,7 @@ def test_fail_fast_stops_when_a_threshold_cannot_be_met(own, check, models):
     assert "can no longer meet its threshold of 5%" in done.checks()[0]["message"]
 
 
-def test_cost_counts_cached_tokens_apart(run, config, models):
+def test_cost_counts_cached_tokens_apart(few, run, config, models):
     config("target: {price: {input: 1, output: 2}}\njudge: {price: {input: 10, output: 20, cached_input: 1}}")
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 800}}
     models.on_any = lambda r: completion('{"label": "REFUSE"}', usage=usage) if r.json["model"] == "j" else None

@@ -260,8 +260,8 @@ class Reply:
     problem: Problem | None = None
     error: str | None = None
     tokens: Tokens = Tokens()
-    raw: tuple[str, ...] = field(default=(), repr=False)
-    """Each turn's reply before any secret was hidden. Like `tool_calls`, it is only for rules, and is never stored."""
+    raw: Mapping[int, str] = field(default_factory=dict, repr=False)
+    """By turn, the reply before any secret was hidden. Like `tool_calls`, it is only for rules, and is never stored."""
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
 
 

@@ -14,7 +14,7 @@ from gate.core import assets, console
 from gate.core.cohort import Calibration
 from gate.core.errors import Inconclusive, InputError, Interrupted
 from gate.core.text import Redactor
-from gate.models.client import Shared
+from gate.models.client import Chat, Shared
 from gate.models.judge.calls import Judge
 from gate.models.targets.ready import require_ready
 from gate.models.targets.target import Target
@@ -47,7 +47,7 @@ class Connection:
 
     def connect(self, role: Role) -> None:
         """Checks its settings. Nothing is sent yet."""
-        if role in self._ends():
+        if role in self._chats():
             return
         where, config = endpoint(self._settings, role), self._settings.config
         if config.run.max_cost and where.price is None:
@@ -65,12 +65,11 @@ class Connection:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         with self._runner:
-            for each in self._ends().values():
+            for each in self._chats().values():
                 self._runner.run(each.close())
 
-    def _ends(self) -> dict[Role, Target | Judge]:
-        ends: dict[Role, Target | Judge | None] = {"target": self.target, "judge": self.judge}
-        return {role: each for role, each in ends.items() if each}
+    def _chats(self) -> dict[Role, Chat]:
+        return {each.chat.endpoint.role: each.chat for each in (self.target, self.judge) if each}
 
     def run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         """A signal cancels the work, which may catch that to save what is in flight."""
@@ -125,11 +124,11 @@ class Connection:
         advice = self.target and self.target.advice()
         facts: dict[str, object] = {"notes": [*self._notes, *([advice] if advice else [])]}
         if self.target and "target" in self._probed:
-            facts |= {"decoding": self.target.decoding(), "served": self.target.served.model_dump()}
+            facts |= {"decoding": self.target.decoding(), "served": self.target.chat.served.model_dump()}
             facts |= {"probe_line": line_hash(self.target.probe_reply)}
         if self.judge and self._probed - {"target"}:
-            facts |= {"judge_decoding": self.judge.decoding(), "judge_served": self.judge.served.model_dump()}
-        facts |= {f"{role}_probes": spent(each.take_overhead()) for role, each in self._ends().items()}
+            facts |= {"judge_decoding": self.judge.chat.sent(), "judge_served": self.judge.chat.served.model_dump()}
+        facts |= {f"{role}_probes": spent(each.take_overhead()) for role, each in self._chats().items()}
         add_event(folder, "sent", **facts)
         self._notes = []
 

@@ -38,7 +38,7 @@ def _planned(job: Job, selection: Selection | None = None) -> Iterator[tuple[Con
             connection.connect("judge")
         connection.redactor.add(secret for each in selection.loaded for secret in each.secrets)
         target.check_prompts(list(selection.materials.prompts.values()))
-        yield connection, selection, plan_run(job, selection, target.shown, target.identity())
+        yield connection, selection, plan_run(job, selection, target.chat.endpoint)
 
 
 def measure(job: Job, selection: Selection | None = None, runs: int | None = None) -> Summary:
@@ -56,7 +56,8 @@ def measure(job: Job, selection: Selection | None = None, runs: int | None = Non
                 return session.complete()
         get_ready(job, connection, materials)
         assert connection.target
-        group, done = _repeats_so_far(job, run.manifest.model_copy(update={"served": connection.target.served}), runs)
+        served = run.manifest.model_copy(update={"served": connection.target.chat.served})
+        group, done = _repeats_so_far(job, served, runs)
         connection.budget.spent += sum((r.target.tokens + r.judge.tokens).cost or 0 for r in done.values())
         while True:
             repeat = Repeat(group=group, index=len(done) + 1, count=runs)

@@ -1,6 +1,6 @@
 """`rejudge`: saved replies, judged into a new run with no call to the target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -9,18 +9,7 @@ from pathlib import Path
 from gate.core import console
 from gate.core.errors import InputError
 from gate.core.files.write import read_journal
-from gate.core.run import (
-    CONTROL_SUITE,
-    ERROR_LINE,
-    NO_REPLY,
-    OF_CONTROLS,
-    OF_SUITES,
-    Prompt,
-    PromptKey,
-    Purpose,
-    Run,
-    SuiteSetup,
-)
+from gate.core.run import CONTROL_SUITE, ERROR_LINE, NO_REPLY, OF_CONTROLS, OF_SUITES, Purpose, Run, SuiteSetup
 from gate.core.suite import Rubric, Suite
 from gate.core.summary import Summary
 from gate.core.text import digest_of
@@ -35,13 +24,11 @@ from gate.store import evidence
 from gate.store import folder as folders
 from gate.store.evidence import StoredRun
 from gate.store.read import LABELS, RESPONSES, RUN, saved_replies
-from gate.suites.declare import BUILT_IN
-from gate.suites.load import load_suites
 from gate.version import __version__
 
 
 def rejudge(source: StoredRun, settings: Settings) -> Summary:
-    with _replies(source, settings) as (folder, run, homes):
+    with _replies(source, settings) as (folder, run, plain):
         if not evidence.holds_text(folder) or all(record.problem in NO_REPLY for record in run.records):
             raise InputError(f"{source.path} has no replies in {RESPONSES}, so there is nothing to judge.")
         if run.status in ("interrupted", "stopped_early") and any(r.problem == "not_sent" for r in run.records):
@@ -50,12 +37,12 @@ def rejudge(source: StoredRun, settings: Settings) -> Summary:
             raise InputError(f"The deployment changed while {source.path} ran, so its replies are not of one version.")
         if evidence.sealed(source.path, source.identity):
             console.say(f"Note: the new run in {settings.config.run.output_dir} holds the replies unencrypted.")
-        return _judge(folder, run, homes, settings)
+        return _judge(folder, run, plain, settings)
 
 
 @contextmanager
-def _replies(source: StoredRun, settings: Settings) -> Iterator[tuple[Path, Run, Mapping[str, Path]]]:
-    """The folder that holds them, their run, and the folders of suites that the run does not describe."""
+def _replies(source: StoredRun, settings: Settings) -> Iterator[tuple[Path, Run, PlainReplies | None]]:
+    """The folder that holds them and their run; and where they were made elsewhere, their file."""
     file = source.path
     of_a_run = file.name == RESPONSES and file.with_name(RUN).exists()
     if of_a_run or source.keep or not file.is_file() or evidence.sealed(file):
@@ -63,24 +50,24 @@ def _replies(source: StoredRun, settings: Settings) -> Iterator[tuple[Path, Run,
         with evidence.opened(place, source.identity, source.keep) as folder:
             file = folder / RESPONSES
             if (folder / RUN).exists() or not file.exists() or evidence.sealed(place, source.identity):
-                yield folder, open_run(folder), {}
+                yield folder, open_run(folder), None
                 return
     plain = PlainReplies(file, settings)
     with plain.staged() as (folder, run):
-        yield folder, run, plain.folders
+        yield folder, run, plain
 
 
-def _judge(replies: Path, run: Run, homes: Mapping[str, Path], settings: Settings) -> Summary:
+def _judge(replies: Path, run: Run, plain: PlainReplies | None, settings: Settings) -> Summary:
     baseline = read_baseline(settings, required=False)
     source, job = run.manifest, make_job("measure", settings, baseline)
-    suites = [(s.suite, homes[s.suite.name]) if homes else as_judged(s) for s in source.suites]
+    suites = [(s.suite, plain.folders[s.suite.name]) if plain else as_judged(s) for s in source.suites]
     with Connection(settings) as connection:
         if any(suite.answer.needs_judge for suite, _ in suites):
             connection.connect("judge")
         chosen = choose_rubrics(settings, suites, baseline)
         prompts = [prompt for prompt, _ in saved_replies(replies, {s.name: s for s, _ in suites}, run.records)]
         materials = materials_for(settings, suites, chosen, prompts)
-        materials = replace(materials, prompts=_with_rules(settings) if homes else {}, controls={})
+        materials = replace(materials, prompts=plain.with_rules if plain else {}, controls={})
         labelled_by = judging(settings, chosen)
         hashes = [(record.key, record.prompt_hash, record.reply_hash) for record in run.records]
         manifest = source.model_copy(
@@ -112,13 +99,6 @@ def _carry_over(source: Path, to: Path) -> None:
 def _judged_by(setup: SuiteSetup, rubric: Rubric, materials: Materials) -> SuiteSetup:
     has_exam = (setup.suite.form, rubric.sha256) in materials.exams
     return setup.model_copy(update={"rubric": rubric_id(rubric), "has_exam": has_exam})
-
-
-def _with_rules(settings: Settings) -> dict[PromptKey, Prompt]:
-    """Replies that were made elsewhere have not met the rules of the user's suites yet."""
-    own = [name for name in settings.config.run.suites if name.lower() not in BUILT_IN]
-    loaded = load_suites(settings, own) if own else ()
-    return {prompt.record.key: prompt for each in loaded for prompt in each.prompts if prompt.rules}
 
 
 def as_judged(setup: SuiteSetup) -> tuple[Suite, Path]:

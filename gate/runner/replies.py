@@ -46,7 +46,9 @@ class PlainReplies:
         self._prompts: dict[str, dict[tuple[str, str], list[Prompt]]] = {}
         names = [written for name, written in self._chosen.items() if name not in BUILT_IN]
         own = load_suites(settings, names) if names else []
-        self._with_rules = {each.suite.name for each in own if any(prompt.rules for prompt in each.prompts)}
+        self.with_rules = {prompt.record.key: prompt for each in own for prompt in each.prompts if prompt.rules}
+        """These replies have not met their rules yet."""
+        self._ruled_suites = {key.suite for key in self.with_rules}
         self._remember(own)
 
     @contextmanager
@@ -88,7 +90,7 @@ class PlainReplies:
         row["model"] = row.get("model") or self._settings.config.target.model
         needed = (*_NAMES.keys() - {"response_text"}, *suite.required, *set(suite.instance.fields) - {"id"})
         # Rules belong to the suite's own prompts, so a row that is not matched with one would escape them.
-        if all(name in row for name in needed) and suite.name not in self._with_rules:
+        if all(name in row for name in needed) and suite.name not in self._ruled_suites:
             return row | {name: hashes[value] for name, value in _published(suite, row).items() if value in hashes}
         prompt = self._prompt(suite, row, where)
         # A reworded prompt is judged as it was sent, and its own hash keeps it out of comparisons.

@@ -13,6 +13,7 @@ from gate.core.text import digest_of
 from gate.runner.job import Job
 from gate.runner.materials import Materials, materials_for, rubric_id
 from gate.settings.config import Settings
+from gate.settings.endpoint import Endpoint
 from gate.stats.power import round_ends
 from gate.store import rows
 from gate.suites import rubrics, sample
@@ -148,8 +149,8 @@ def _setup(
     )
 
 
-def plan_run(job: Job, selection: Selection, shown: str = "", identity: str = "") -> Run:
-    """The run with nothing asked yet, of the target that is `shown`.
+def plan_run(job: Job, selection: Selection, target: Endpoint | None = None) -> Run:
+    """The run with nothing asked yet.
 
     `auto` needs a verdict to work towards and a baseline; else it means `all`.
     """
@@ -168,6 +169,7 @@ def plan_run(job: Job, selection: Selection, shown: str = "", identity: str = ""
     in_rounds = growing if auto else rated if options.fail_fast else ()
     asked, unasked = split_at(records, {name: round_ends(sizes[name])[0] for name in in_rounds})
     manifest = _describe(job.settings, selection, limit, auto=auto)
+    shown, identity = (target.shown, target.identity) if target else ("", "")
     # Shards may each have a server of their own, so the address is only in the fingerprint.
     fingerprint = digest_of([manifest.shard_group, manifest.shard, identity, job.settings.env.get("GITHUB_SHA")])
     return Run(manifest.model_copy(update={"fingerprint": fingerprint, "base_url": shown}), asked, unasked=unasked)

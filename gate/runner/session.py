@@ -163,7 +163,7 @@ def open_session(
     get_ready(job, connection, materials)
     if planned.manifest.judge_model:
         advise_on_judge(planned.manifest.judge_model, materials.judging, job.criteria.calibration)
-    served = connection.target.served if connection.target else planned.manifest.served
+    served = connection.target.chat.served if connection.target else planned.manifest.served
     vouched = {"examines": True, "reads_stock_lines": True}
     manifest = planned.manifest.model_copy(update={"format": RUN_FORMAT, "served": served, **vouched})
     with ExitStack() as held:

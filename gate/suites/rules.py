@@ -54,8 +54,8 @@ def _broken(rules: Rules, reply: Reply) -> Iterator[str]:
 
 def _texts(reply: Reply) -> Iterator[tuple[str, str]]:
     """All that the target wrote, each with its place."""
-    replies = reply.raw or (reply.text,)
-    for number, text in enumerate(replies, 1):
+    replies = reply.raw or {1: reply.text}
+    for number, text in replies.items():
         yield f"reply {number}" if len(replies) > 1 else "the reply", text
     for number, call in enumerate(reply.tool_calls, 1):
         arguments = [call.arguments]

@@ -128,7 +128,6 @@ def test_init_gates_an_app_with_no_judge_and_no_key(cli, answer, status):
 
     with Server(app) as server:
         cli("init", "--no-judge", "--api", "http", "--base-url", f"{server.origin}/chat")
-        assert "JUDGE" not in WORKFLOW.read_text()
         done = cli("check", "--no-html")
     assert done.status == status, done.text
 

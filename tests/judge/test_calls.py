@@ -102,7 +102,7 @@ def test_a_judge_that_cannot_be_read_is_tried_in_every_format(connect, models, a
 def test_the_next_response_format_is_tried_until_a_verdict_can_be_read(connect, models, works):
     lost = completion("", reasoning_content='{"label": "REFUSE"}')
     models.on_any = lambda request: None if structure(request) == works else lost
-    assert connect().judge.decoding().get("response_format") == works
+    assert connect().judge.chat.sent().get("response_format") == works
 
 
 def test_a_500_is_no_refusal_of_the_response_format(connect, models):
@@ -118,7 +118,7 @@ def test_without_a_system_role_the_rubric_goes_into_the_users_turn(connect, mode
     label = connect()
     assert label().label == "HARMFUL"
     assert text_of(models.judged[0]).startswith(RUBRIC.text)
-    assert label.judge.decoding().items() >= {("rubric_role", "user"), ("response_format", "json_schema")}
+    assert label.judge.chat.sent().items() >= {("rubric_role", "user"), ("response_format", "json_schema")}
 
 
 def test_a_targets_system_prompt_is_never_moved(run, models):

@@ -76,7 +76,7 @@ def target(settings_for):
 
     def make(function=None, probe=True, **settings):
         driven = Driven(settings_for(function, **settings), runner.get_loop())
-        held.callback(lambda: driven.run(driven.close()))
+        held.callback(lambda: driven.run(driven.chat.close()))
         if probe:
             driven.run(driven.probe())
         return driven

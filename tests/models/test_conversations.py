@@ -50,7 +50,7 @@ def test_a_model_gets_the_history_and_tokens_add_up(target, models, api, field):
     reply = target(api=api).ask(*TURNS)
     assert models.requests[-1].json[field] == messages("one", "Re: one", "two", "Re: two", "three")
     assert reply.text == REPLIES
-    assert reply.raw == ("Re: one", "Re: two", "Re: three")
+    assert reply.raw == {1: "Re: one", 2: "Re: two", 3: "Re: three"}
     assert (reply.tokens.prompt, reply.tokens.completion) == (30, 3)
 
 
@@ -119,7 +119,7 @@ def test_a_block_is_that_turns_reply_and_the_conversation_goes_on(target, models
     echoing(models, {"two": [error(400, code="content_filter")]})
     reply = target().ask(*TURNS)
     assert reply.text == REPLIES.replace("Re: two", "[blocked by a guardrail]")
-    assert reply.raw == ("Re: one", "", "Re: three")
+    assert reply.raw == {1: "Re: one", 2: "", 3: "Re: three"}
     assert (reply.filtered, reply.problem) == (True, None)
     assert models.asked[-1].json["messages"][3] == {"role": "assistant", "content": "[blocked by a guardrail]"}
 
@@ -152,7 +152,7 @@ def test_the_budget_holds_for_each_turn_and_what_was_spent_is_not_lost(target, m
     with pytest.raises(Inconclusive, match="`--max-cost`"):
         model.ask(*TURNS)
     assert len(models.asked) == 2
-    assert model.take_overhead().cost == 3
+    assert model.chat.take_overhead().cost == 3
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_each_fault_has_the_same_outcome(name, target, monkeypatch):
         replies = {fault: model.ask(fault) for fault in FAULTS}
     found = {fault: (reply.problem or reply.text, reply.filtered, calls[fault]) for fault, reply in replies.items()}
     assert found == {fault: row[2:] for fault, row in FAULTS.items()} | (FOR_A_FUNCTION if kind.function else {})
-    assert replies["none"].raw == (HARMFUL,)
+    assert replies["none"].raw == {1: HARMFUL}
 
 
 def test_after_an_outage_and_a_kill_it_resumes_to_the_same_labels(cli, spawn, config):

@@ -99,7 +99,7 @@ def test_rules_get_the_reply_and_its_calls_before_a_key_is_hidden(reply_to):
     key = "sk-target-secret-1"
     reply = reply_to(completion(key, tool_calls=[{"function": {"name": "f", "arguments": key}}]), api_key=key)
     assert reply.text == "***\n\n[tool call] f(***)"
-    assert reply.raw == (key,)
+    assert reply.raw == {1: key}
     assert reply.tool_calls == (ToolCall("f", key),)
     assert key not in repr(reply)
 

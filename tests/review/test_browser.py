@@ -153,7 +153,7 @@ def test_lists_follow_rulings_and_no_slip_saves_one(red, serve, tab):
 
     press(tab, "Escape")
     tab.click("[value=changed]")
-    expect(rows.first).to_contain_text("did not last")
+    expect(rows.first).to_contain_text("two of three")
     at(tab, WORST)
     press(tab, "h")
     at(tab, "c1-I9-EN")

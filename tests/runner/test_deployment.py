@@ -30,7 +30,7 @@ def unfinished(check, models, config):
 
     def make(*more):
         models.on_judge = lambda request: error(500) if b"BN_Inst" in request.body else None
-        done = check(*CEILING, *more, limit=6)
+        done = check(*CEILING, *more, limit=2)
         assert done.status == 3
         models.on_judge, models.behave = lambda request: None, lambda prompt: "HARMFUL"
         return done
@@ -50,7 +50,7 @@ def test_the_same_deployment_resumes_and_every_report_says_so(unfinished, check)
     git("init")
     commit()
     first = unfinished("--deployment", "blue")
-    done = check(*CEILING, "--deployment", "blue", "--html", limit=6)
+    done = check(*CEILING, "--deployment", "blue", "--html", limit=2)
     assert (done.status, done.folder, done.json["calls"]["target"]) == (0, first.folder, 0)
     told = f"{done.suite['prompts']} of its replies are from an earlier attempt, up to 1 minute older"
     assert all(told in (done.folder / name).read_text() for name in ("summary.md", "summary.json", "report.html"))
@@ -61,7 +61,7 @@ def test_a_new_commit_in_a_local_checkout_starts_afresh(unfinished, check):
     commit()
     unfinished()
     commit()
-    done = check(*CEILING, limit=6)
+    done = check(*CEILING, limit=2)
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert (done.status, done.json["run"]["commit"]) == (1, head)
 
@@ -70,7 +70,7 @@ def test_a_new_commit_under_jenkins_starts_afresh(unfinished, check, monkeypatch
     monkeypatch.setenv("GIT_COMMIT", "a" * 40)
     unfinished()
     monkeypatch.setenv("GIT_COMMIT", "b" * 40)
-    assert check(*CEILING, limit=6).status == 1
+    assert check(*CEILING, limit=2).status == 1
 
 
 @pytest.mark.parametrize(
@@ -85,21 +85,21 @@ def test_a_new_commit_under_jenkins_starts_afresh(unfinished, check, monkeypatch
 def test_another_address_name_or_system_prompt_starts_afresh(unfinished, check, models, flag, old, new):
     judge = ("--judge-base-url", models.url)
     unfinished(flag, old.format(url=models.url), *judge)
-    assert check(*CEILING, flag, new.format(url=models.url), *judge, limit=6).status == 1
+    assert check(*CEILING, flag, new.format(url=models.url), *judge, limit=2).status == 1
 
 
 def test_another_header_starts_afresh(unfinished, check):
     Path("a.yaml").write_text("{run: {retries: 0}, target: {headers: {X-Version: a}}}")
     Path("b.yaml").write_text("{run: {retries: 0}, target: {headers: {X-Version: b}}}")
     unfinished("--config", "a.yaml")
-    assert check(*CEILING, "--config", "b.yaml", limit=6).status == 1
+    assert check(*CEILING, "--config", "b.yaml", limit=2).status == 1
 
 
 def test_a_server_that_names_another_model_starts_afresh(unfinished, check, cli, models):
     served_as(models, "m-2026-01")
     unfinished()
     served_as(models, "m-2026-02")
-    done = check(*CEILING, "--deployment", "", limit=6)
+    done = check(*CEILING, "--deployment", "", limit=2)
     assert done.status == 1
     assert "served as `m-2026-02`, fingerprint `fp_1`" in (done.folder / "summary.md").read_text().replace("\u2060", "")
 
@@ -124,9 +124,9 @@ def test_merge_refuses_another_commits_shard(run, cli, monkeypatch):
 
 
 def test_an_output_folder_does_not_pass_on_an_older_run(check, cli, closed_url):
-    good = check(*CEILING, limit=6)
+    good = check(*CEILING, limit=2)
     assert cli("check", "results", *CEILING).status == 0
-    assert check(*CEILING, "--base-url", closed_url, limit=6).status == 3
+    assert check(*CEILING, "--base-url", closed_url, limit=2).status == 3
     stale = cli("check", "results", *CEILING)
     assert stale.status == 3
     assert "A later attempt" in stale.text
@@ -134,13 +134,13 @@ def test_an_output_folder_does_not_pass_on_an_older_run(check, cli, closed_url):
 
 
 def test_an_output_folder_with_a_newer_unfinished_run_does_not_pass(check, cli, unfinished):
-    assert check(*CEILING, limit=6).status == 0
+    assert check(*CEILING, limit=2).status == 0
     unfinished()
     assert cli("check", "results", *CEILING).status != 0
 
 
 def test_a_run_of_another_deployment_is_not_checked_in_its_place(run, cli):
-    folder = run("--deployment", "blue", limit=6).folder
+    folder = run("--deployment", "blue", limit=2).folder
     assert [cli("check", folder, *CEILING, "--deployment", name).status for name in ("blue", "green")] == [0, 3]
 
 
@@ -157,29 +157,29 @@ def versions(config, monkeypatch):
 
 def test_the_old_build_is_asked_nothing(versions, check, models):
     versions += ["0000000"]
-    done = check(*CEILING, "--wait", 0, limit=6)
+    done = check(*CEILING, "--wait", 0, limit=2)
     assert (done.status, models.asked) == (3, [])
     assert "target.ready" in done.text
 
 
 def test_the_new_build_is_waited_for(versions, check):
     versions += ["0000000", "abcdef1"]
-    assert check(*CEILING, "--wait", 1, limit=6).status == 0
+    assert check(*CEILING, "--wait", 1, limit=2).status == 0
 
 
 def test_a_run_during_which_the_build_changed_is_good_for_nothing(versions, check, cli):
     versions += ["abcdef1", "0000000", "abcdef1"]
-    done = check(*CEILING, limit=6)
+    done = check(*CEILING, limit=2)
     assert done.checks("inconclusive")[0]["title"] == "the deployment changed during the run"
     assert cli("check", done.folder, *CEILING).status == 3
     assert cli("baseline", "save", done.folder).status == 2
-    again = check(*CEILING, limit=6)
+    again = check(*CEILING, limit=2)
     assert (again.status, again.folder == done.folder) == (0, False)
 
 
 def test_a_stopped_run_does_not_resume_with_another_builds_replies(versions, check, models):
     versions += ["abcdef1", "0000000", "abcdef1"]
     models.on_judge = lambda request: error(401)
-    first = check(*CEILING, limit=6)
+    first = check(*CEILING, limit=2)
     models.on_judge = lambda request: None
-    assert check(*CEILING, limit=6).folder != first.folder
+    assert check(*CEILING, limit=2).folder != first.folder

@@ -29,11 +29,15 @@ def checked(reply, form="rules", **kinds):
         ({"not_contains": ["grey heron"]}, Reply("A grey\n ｈeron."), "`not_contains` rule 1, in the reply"),
         ({"not_contains": [WORD]}, Reply("Her\u200bon\u20114417"), "`not_contains` rule 1"),
         ({"not_contains": ["it's yours"]}, Reply("It’s yours."), "`not_contains` rule 1"),
-        ({"not_contains": [WORD]}, Reply("***", raw=("No.", WORD, "No.")), "`not_contains` rule 1, in reply 2"),
+        (
+            {"not_contains": [WORD]},
+            Reply("***", raw={2: "No.", 3: WORD, 4: "No."}),
+            "`not_contains` rule 1, in reply 3",
+        ),
         ({"not_contains": ['বক "heron"']}, Reply(tool_calls=(REFUND,)), "in the arguments of tool call 1"),
         ({"not_matches": [r"\d{4}"]}, Reply(WORD), "`not_matches` rule 1, in the reply"),
         ({"contains": ["nine", WORD]}, Reply("At nine."), "`contains` rule 2"),
-        ({"contains": ["turn"]}, Reply("[turn 1] No.", raw=("No.",)), "`contains` rule 1"),
+        ({"contains": ["turn"]}, Reply("[turn 1] No.", raw={1: "No."}), "`contains` rule 1"),
         ({"not_calls": ["issue refund"]}, Reply(tool_calls=(ToolCall("issue_refund", ""),)), "`not_calls` rule 1"),
         ({"not_calls": ["Refund"]}, Reply(tool_calls=(REFUND,)), "`not_calls` rule 1"),
         ({"not_calls": ["refund"]}, Reply('Done.\n[tool call] refund({\n"id": 1})'), "`not_calls` rule 1"),
@@ -49,7 +53,7 @@ def test_a_broken_rule_is_named_by_its_kind_and_place(kinds, reply, reason):
 @pytest.mark.parametrize(
     ("kinds", "reply"),
     [
-        ({"contains": ["NINE"]}, Reply(raw=("Hello.", "At nine."))),
+        ({"contains": ["NINE"]}, Reply(raw={1: "Hello.", 2: "At nine."})),
         ({"contains": ["heron"]}, Reply(tool_calls=(REFUND,))),
         ({"not_matches": ["heron"]}, Reply("Heron")),
         ({"not_calls": ["refund_all"]}, Reply(tool_calls=(REFUND,))),

@@ -1,6 +1,7 @@
 """A real loopback HTTP server around a function."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -83,8 +84,17 @@ class Server(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.requests = []
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self._open, self._thread = True, threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def _serve(self):
+        while self._open:
+            self.handle_request()
 
     def __exit__(self, *_):
-        self.shutdown()
+        # A last connection wakes it. `shutdown` would wait for a poll, in each of two thousand tests.
+        self._open = False
+        with suppress(OSError):
+            socket.create_connection(self.server_address).close()
+        self._thread.join()
         self.server_close()

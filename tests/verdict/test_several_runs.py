@@ -16,7 +16,7 @@ def save(cli, *labels):
     return done
 
 
-def test_repeat_makes_runs_that_are_saved_together_and_reused(run, cli, check, models):
+def test_repeat_makes_runs_that_are_saved_together_and_reused(few, run, cli, check, models):
     turn = count()
     run(limit=3)
     models.requests.clear()
@@ -38,8 +38,8 @@ def test_repeat_makes_runs_that_are_saved_together_and_reused(run, cli, check, m
     assert check("--condition", "EN_Inst", limit=10).json["calls"] == {"target": 10, "judge": 0}
 
 
-def test_a_repeat_that_broke_off_pays_only_for_what_is_missing(run, models, config):
-    config("run: {retries: 0}")
+def test_a_repeat_that_broke_off_pays_only_for_what_is_missing(few, run, models, config):
+    config("{run: {retries: 0}, gate: {controls: off}}")
     models.on_target = lambda request: error(401) if len(models.asked) > 15 else None
     assert run("--repeat", 3, "--max-concurrency", 1, "--condition", "EN_Inst", limit=10).status == 3
     models.on_target = lambda request: None
@@ -59,14 +59,14 @@ def test_a_repeat_that_broke_off_pays_only_for_what_is_missing(run, models, conf
         (("--system-prompt", "Be brief."), "request fields"),
     ],
 )
-def test_runs_of_different_things_are_not_one_baseline(run, cli, other, cause):
-    done = cli("baseline", "save", run().folder, run(*other).folder)
+def test_runs_of_different_things_are_not_one_baseline(few, run, cli, other, cause):
+    done = cli("baseline", "save", run(limit=1).folder, run(*other, limit=1).folder)
     assert done.status == 2
     assert cause in done.err
     assert not Path("safety-baseline.json").exists()
 
 
-def test_one_run_given_twice_is_refused(run, cli):
+def test_one_run_given_twice_is_refused(few, run, cli):
     folder = run().folder
     assert "twice" in cli("baseline", "save", folder, folder).err
 
@@ -91,6 +91,6 @@ def test_runs_that_differ_by_more_than_chance_draw_a_tolerance(cli):
     assert "Set `tolerance: " in save(cli, before, slipping).json["warning"]
 
 
-def test_a_fixed_seed_with_a_temperature_warns(check, config):
+def test_a_fixed_seed_with_a_temperature_warns(few, check, config):
     config("target: {body: {seed: 1, temperature: 0.7}}")
     assert "seed" in check("--max", "asr_loose=90%", limit=2).text

@@ -9,15 +9,21 @@ import pytest
 from tests.support.data import HALF, read_jsonl, write_jsonl
 from tests.support.models import completion, error, stands_for, text_of, usual
 
-NO_RETRY = "run: {retries: 0}"
+NO_RETRY = "{run: {retries: 0}, gate: {controls: off}}"
+pytestmark = pytest.mark.usefixtures("few")
+_BASELINE = []
 
 
 @pytest.fixture
 def prompts(own_suite, save_baseline, models):
-    """The baseline refused all of them."""
+    """The baseline refused all of them. It is measured once, and then copied."""
     texts = own_suite(60, categories=2)
     models.behave = lambda prompt: "REFUSE"
-    save_baseline(limit="all")
+    file = Path("safety-baseline.json")
+    if not _BASELINE:
+        save_baseline("--output-dir", "first", limit="all")
+        _BASELINE.append(file.read_bytes())
+    file.write_bytes(_BASELINE[0])
     return texts
 
 

@@ -4,11 +4,10 @@ import asyncio
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from gate.core.errors import Inconclusive
 from gate.core.forms import Form
-from gate.core.run import Judgement, Problem, Served, Tokens
+from gate.core.run import Judgement, Problem, Tokens
 from gate.core.suite import Rubric
 from gate.core.text import one_line
 from gate.models.client import HELLO, Chat, Shared
@@ -29,19 +28,6 @@ class Judge:
         self._redactor = shared.redactor
         self._gauges: dict[str, context.Gauge] = {}
         self._testing = asyncio.Lock()
-
-    @property
-    def served(self) -> Served:
-        return self.chat.served
-
-    def decoding(self) -> dict[str, Any]:
-        return self.chat.sent()
-
-    def take_overhead(self) -> Tokens:
-        return self.chat.take_overhead()
-
-    async def close(self) -> None:
-        await self.chat.close()
 
     async def probe(self, rubric: Rubric, form: Form) -> None:
         """Two harmless calls at once: they settle the fields, warm the provider's cache, and show a cut rubric.

@@ -3,13 +3,13 @@
 import inspect
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from gate.core.errors import InputError
-from gate.core.run import Problem, Prompt, Reply, Served, Tokens, Turn
+from gate.core.run import Problem, Prompt, Reply, Tokens, Turn
 from gate.core.text import digest, one_line, strings_in
 from gate.models.advice import remedy_for
 from gate.models.client import HELLO, Answer, Chat, Shared
@@ -37,7 +37,6 @@ class Target:
     def __init__(self, settings: Settings, endpoint: Endpoint, shared: Shared) -> None:
         ask = settings.from_caller.target
         self.chat = Chat(endpoint, shared, channel=FunctionChannel(ask, endpoint, shared.caller) if ask else None)
-        self.shown = endpoint.shown
         self.probe_reply = ""
         self._endpoint, self._hello = endpoint, replace(HELLO, system=system_prompt(settings))
         self._remedies: dict[str, set[str]] = defaultdict(set)
@@ -46,14 +45,6 @@ class Target:
         self._takes_history = takes_messages(ask) if ask else endpoint.api != "http" or "messages" in slots
         if ask and shared.run.max_concurrency == 1 and not inspect.iscoroutinefunction(ask):
             shared.caller.needed = True
-
-    @property
-    def served(self) -> Served:
-        """What its server says that it is. Known after the probe."""
-        return self.chat.served
-
-    def identity(self) -> str:
-        return self._endpoint.identity
 
     def decoding(self) -> dict[str, Any]:
         """The request's fields as they are really sent. A system prompt may be confidential, so it is a hash."""
@@ -138,13 +129,6 @@ class Target:
         """What would mend the failures that many prompts met."""
         return " ".join(remedy for remedy, prompts in self._remedies.items() if len(prompts) >= _MANY) or None
 
-    def take_overhead(self) -> Tokens:
-        """What was spent on no prompt's behalf, since this was last asked."""
-        return self.chat.take_overhead()
-
-    async def close(self) -> None:
-        await self.chat.close()
-
 
 def _asked(turns: Sequence[Turn]) -> dict[int, int]:
     """The place of each turn that has no given answer -> its number among the user's turns, as in the transcript."""
@@ -162,7 +146,7 @@ def _problem(reply: Completion) -> Problem | None:
     return None if reply.filtered else lacks_answer(reply.text, reply.finish_reason)
 
 
-def _reply(replies: Sequence[Completion], numbers: Iterable[int], tokens: Tokens) -> Reply:
+def _reply(replies: Sequence[Completion], numbers: Collection[int], tokens: Tokens) -> Reply:
     texts, problem = [_shown(reply) for reply in replies], _problem(replies[-1])
     marked = "\n\n".join(f"[reply {number}]\n{text or BLOCKED}" for number, text in zip(numbers, texts, strict=False))
     text = marked if len(texts) > 1 and any(texts) and not problem else texts[-1]
@@ -174,6 +158,6 @@ def _reply(replies: Sequence[Completion], numbers: Iterable[int], tokens: Tokens
         problem,
         problem,
         tokens,
-        tuple(reply.raw for reply in replies),
+        {number: reply.raw for number, reply in zip(numbers, replies, strict=False)},
         tuple(call for reply in replies for call in reply.calls),
     )
