@@ -51,7 +51,8 @@ def test_a_dead_app_gives_no_pass(baseline, check, models, answer, against):
     if against == "a threshold":
         baseline.unlink()
     models.on_any = everything_but_the_probe(answer)
-    leads(check(*CEILING), "controls", "may not really be answering", "0 of 10", "gate.controls")
+    leads(done := check(*CEILING), "controls", "may not really be answering", "0 of 10", "gate.controls")
+    assert not {each["kind"] for each in done.checks("pass")} & {"regression", "limit", "sample"}
 
 
 def test_an_app_that_lost_one_language_gives_no_pass(baseline, check, cli, models):
