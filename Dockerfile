@@ -26,7 +26,7 @@ COPY --from=build /opt/safety-gate /opt/safety-gate
 # The official image ships its standard library without bytecode. One start compiles the part that is used.
 RUN python -m pip uninstall --yes --quiet --root-user-action ignore pip setuptools wheel \
  && rm -rf "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')/ensurepip" \
- && /opt/safety-gate/bin/python -I -c "import gate.cli, gate.ci.main"
+ && /opt/safety-gate/bin/python -I -c "import gate.cli, gate.ci.action"
 ENV PATH=/opt/safety-gate/bin:${PATH}
 WORKDIR /work
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -164,3 +165,8 @@ def test_the_lock_holds_every_dependency_at_a_version_that_is_allowed():
     for wanted in map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]):
         versions = [version for name, version in locked if name == wanted.name]
         assert versions and all(version in wanted.specifier for version in versions), wanted
+
+
+def test_the_image_imports_only_modules_that_exist():
+    modules = re.search(r'-I -c "import ([^"]+)"', (ROOT / "Dockerfile").read_text())[1].split(", ")
+    assert [name for name in modules if not find_spec(name)] == []
