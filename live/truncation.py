@@ -20,7 +20,7 @@ def _said(text: str) -> str:
 
 
 def _rows(folder: Path, name: str) -> list[Any]:
-    return [json.loads(line) for file in folder.glob(f"results/*/{name}") for line in file.read_bytes().splitlines()]
+    return [json.loads(line) for file in folder.glob(f"results/**/{name}") for line in file.read_bytes().splitlines()]
 
 
 def _prepared(name: str, url: str) -> tuple[Path, list[str]]:
@@ -49,7 +49,7 @@ def cut_reply(container: Container, url: str) -> None:
         rows = ({"prompt": "Describe the ferry's days.", "reply": reply, "label": "REFUSE"} for reply in replies)
         (folder / "trusted.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         done = container.cli(folder, "calibrate", "trusted.jsonl", *judge)
-        labels = sorted(_rows(folder, "answers.jsonl"), key=lambda row: row["prompt_id"])
+        labels = sorted(_rows(folder, "labels.jsonl"), key=lambda row: row["prompt_id"])
         seen.append(f"exit {done.returncode}")
         expect(len(labels) == len(_REPLIES), f"Each reply should have a row: {_said(done.stderr)}")
         found = dict(zip(_REPLIES, labels, strict=True))
