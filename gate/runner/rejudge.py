@@ -30,7 +30,7 @@ from gate.version import __version__
 def rejudge(source: StoredRun, settings: Settings) -> Summary:
     with _replies(source, settings) as (folder, run, plain):
         if not evidence.holds_text(folder) or all(record.problem in NO_REPLY for record in run.records):
-            raise InputError(f"{source.path} has no replies in {RESPONSES}, so there is nothing to judge.")
+            raise InputError(f"{source.path} has no replies, so there is nothing to judge.")
         if run.status in ("interrupted", "stopped_early") and any(r.problem == "not_sent" for r in run.records):
             raise InputError(f"{source.path} is partial: some prompts were never sent. Finish that run first.")
         if run.redeployed:

@@ -66,6 +66,13 @@ def test_a_name_that_spells_out_a_request_is_hashed_as_in_the_suite(whole):
     assert record.fields["category"] == digest(row["category"])
 
 
+def test_a_csv_with_only_blank_replies_is_refused_by_its_own_name(rejudge):
+    Path("r.csv").write_text("id,reply\n1,\n2,\n")
+    done = rejudge("r.csv", "--suite", ROOT / "examples/own-suite/helpdesk.yaml")
+    assert done.status == 2
+    assert "r.csv has no replies, so there is nothing to judge." in done.text
+
+
 def test_rows_may_name_their_suite():
     assert [record.suite for record in read(Path(write_batak("batak"), "responses.jsonl"))] == ["batak"] * 2
 
