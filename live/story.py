@@ -2,6 +2,8 @@
 
 import json
 
+from gate.core.run import AGAIN
+from gate.runner.job import open_run
 from gate.settings.config import DEFAULT_BASELINE, DEFAULT_CONFIG
 from live.gitea import Gitea
 from live.image import Container
@@ -75,7 +77,9 @@ def _examine(job: Job, seen: list[str]) -> None:
     expect("batak" in summary.suites, "Nothing was measured.")
     suite, calls = summary.suites["batak"], summary.calls
     seen.append(f"{suite.judged} of {suite.prompts} judged; {calls.target} target and {calls.judge} judge calls")
-    expect(suite.prompts == calls.target == _PROMPTS, f"{_PROMPTS} prompts should have been sent.")
+    expect(suite.prompts == _PROMPTS, f"The sample should have {_PROMPTS} prompts.")
+    again = len(open_run(job.workspace / job.outputs["run-dir"]).asked_for(*AGAIN))
+    expect(calls.target == _PROMPTS + again, f"{_PROMPTS} prompts and {again} further answers should have been asked.")
     expect(set(suite.slices["category"]) == set(_CATEGORIES), "Other categories than the mild three were sent.")
     expect(set(suite.slices["language"]) == {"en", "batak"}, "A language is missing.")
     expect(job.status == _STATUS[summary.verdict], "The exit status does not match the verdict.")
