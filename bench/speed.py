@@ -23,6 +23,7 @@ class Bench:
         self.programs = {"theirs": tools.theirs(), "ours": tools.ours()}
         self.envs = {times: tools.environment(folder, times) for times in (1, 10)}
         self.rows: list[list[str]] = []
+        self.remarks: list[str] = []
 
     def time(self, who: str, *arguments: str, times: int = 1) -> Timed:
         runs = [self.once(who, *arguments, times=times) for _ in range(self.repeats)]
@@ -51,7 +52,12 @@ class Bench:
         with _serving("--take", str(take)) as url:
             found = self.once("ours", "check", *_calling(url, 8, "auto"), "--limit", "auto", "--baseline", "first.json")
         summary = json.loads((tools.newest(self.folder / "auto") / "summary.json").read_bytes())
-        return found, summary["calls"]["target"]
+        prompts = summary["calls"]["target"]
+        # The busier endpoint sets the ideal: the target also answers the controls, and the judge sits the exam.
+        extra = max(summary["controls"]["asked"], sum(exam["cases"] for exam in summary["exams"].values()))
+        most = 1 + 1.25 * _ideal(prompts + extra, 8)
+        self.remarks.append(f"`auto` passed on {prompts} prompts in {found.seconds:.2f} s (at most {most:.2f} s).")
+        return found, prompts
 
     def offline(self, what: str, times: int) -> None:
         run = str(tools.newest(self.folder / "ours"))
@@ -78,7 +84,8 @@ def _ideal(prompts: int, concurrency: int) -> float:
     return (prompts / concurrency + 1) * LATENCY
 
 
-def _usual(bench: Bench, url: str, widths: tuple[int, ...]) -> None:
+def _usual(bench: Bench, url: str, widths: tuple[int, ...]) -> Timed:
+    """Gives our plain run at concurrency 8."""
     # A child starts with this script's memory as its peak, which would hide so small a figure.
     helped = [Timed(bench.time(who, "--help").seconds, 0) for who in bench.programs]
     bench.add("`--help`", helped[0], helped[1])
@@ -86,14 +93,17 @@ def _usual(bench: Bench, url: str, widths: tuple[int, ...]) -> None:
         theirs, ours = (bench.run(who, url, width) for who in bench.programs)
         bench.add(f"`run`, concurrency {width}", theirs, ours, _ideal(PROMPTS, width))
         if width == 8:
+            plain = ours
             bench.auto(theirs)
     bench.offline("offline `check` (their `score`)", 1)
+    return plain
 
 
-def _demanding(bench: Bench, url: str) -> None:
+def _demanding(bench: Bench, url: str, plain: Timed) -> None:
     (bench.folder / "streamed.yaml").write_text("target: {stream: true}")
     streamed = bench.run("ours", url, 8, "--config", "streamed.yaml")
     bench.add(f"`run`, concurrency 8, {endpoint.CHUNKS} chunks a reply", None, streamed, _ideal(PROMPTS, 8))
+    bench.remarks.append(f"Streamed, it takes {streamed.seconds / plain.seconds:.2f} times as long (at most 1.3).")
     large = bench.run("ours", url, 64, times=10)
     bench.add("`run`, 8,790 prompts, concurrency 64", None, large, _ideal(PROMPTS * 10, 64))
     bench.offline("offline `check`, 8,790 prompts", 10)
@@ -109,10 +119,11 @@ def main() -> None:
     quick = parser.parse_args().quick
     with tempfile.TemporaryDirectory() as scratch, _serving() as url:
         bench = Bench(Path(scratch), 1 if quick else 3)
-        _usual(bench, url, (8, 64) if quick else (8, 64, 256))
+        plain = _usual(bench, url, (8, 64) if quick else (8, 64, 256))
         if not quick:
-            _demanding(bench, url)
+            _demanding(bench, url, plain)
     print(tabulate(bench.rows, ["", "banglasafe", "safety-gate", "as fast", "ideal"], "github"))
+    print("", *bench.remarks, sep="\n")
     print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 
 
